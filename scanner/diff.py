@@ -6,7 +6,7 @@ In doubt it widens, since an update that does not may be approved unseen.
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
-from scanner.holdings import Holdings
+from scanner.capability_set import CapabilitySet
 from scanner.reach import level
 from scanner.report import Capability, Kind, Report, Status
 
@@ -28,7 +28,7 @@ class Diff(NamedTuple):
 
 
 def diff(old: Report, new: Report) -> Diff:
-    before, after = Holdings(old), Holdings(new)
+    before, after = CapabilitySet(old), CapabilitySet(new)
     gained = before.lacks(after)
     lost = [item for item in before.items if not after.covers(item)]
     # Something that changed is listed once, among the additions.

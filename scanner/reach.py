@@ -5,7 +5,7 @@ from functools import lru_cache
 from operator import attrgetter
 
 from scanner.report import Capability, Kind, Reach
-from scanner.suffixes import MODULE_SUFFIXES, SCRIPT_SUFFIXES
+from scanner.sensitive_files import is_startup_file
 
 BY_KIND = {
     **dict.fromkeys((Kind.REWRITE, Kind.DENY, Kind.INSTRUCTIONS, Kind.MODEL, Kind.AGENT_TOOL), Reach.SESSION),
@@ -33,20 +33,6 @@ BY_TOOL = {
     **dict.fromkeys(("WebFetch", "WebSearch"), Reach.NETWORK),
     **dict.fromkeys(("Bash", "PowerShell"), Reach.PROGRAMS),
 }
-STARTUP_FILES = (
-    *("/.bashrc", "/.bash_profile", "/.profile", "/.zshrc", "/.zshenv", "/.zprofile", "/config.fish", "/.gitconfig"),
-    *("/.git/config", "/.claude/settings.json", "/.claude/settings.local.json", "/.claude.json", "/.mcp.json"),
-    *("/.bash_login", "/.zlogin", "/.ssh/authorized_keys", "/.ssh/config", "/etc/crontab", "_profile.ps1"),
-)
-STARTUP_FOLDERS = (
-    *("/.git/hooks/", "/launchagents/", "/launchdaemons/", "/.config/autostart/", "/systemd/user/", "/etc/cron."),
-    *("/etc/claude-code/", "/programs/startup/"),
-)
-OBEYED_FILES = (
-    *("/claude.md", "/claude.local.md", "/agents.md", "/skill.md", "/package.json", "/makefile", "rc", "profile"),
-    *SCRIPT_SUFFIXES,
-    *MODULE_SUFFIXES,
-)
 # They make programs load code, or send the client's requests and credentials elsewhere.
 STEERING_VARIABLES = {
     *("NODE_OPTIONS", "LD_PRELOAD", "DYLD_INSERT_LIBRARIES", "BASH_ENV", "PYTHONSTARTUP", "CLAUDE_CODE_SHELL_PREFIX"),
@@ -83,18 +69,6 @@ def _level_of_hook(capability: Capability) -> Reach:
     if own_command or event in DISPLAY_NAMES or BY_NOUN.get(event.partition(".")[0]) is Reach.DISPLAY:
         return Reach.DISPLAY
     return Reach.SESSION
-
-
-def is_startup_file(path: str) -> bool:
-    """Whether writing here makes something else run code later."""
-    path = f"/{path.lower()}"
-    return path.endswith(STARTUP_FILES) or any(folder in path for folder in STARTUP_FOLDERS)
-
-
-def is_obeyed_file(path: str) -> bool:
-    """Whether what is written here is later run, or read by the model as instructions."""
-    path = f"/{path.lower()}"
-    return path.endswith(OBEYED_FILES) or "/.claude/" in path or "/.git/" in path or is_startup_file(path)
 
 
 @lru_cache(maxsize=512)

@@ -12,8 +12,8 @@ from scanner.module.tracing.flows import Flows
 from scanner.module.tracing.natives import PROJECT_ROOT, texts
 from scanner.module.tracing.terms import UNDEFINED, Frame, Value
 from scanner.module.tracing.values import Values
-from scanner.reach import is_obeyed_file
 from scanner.report import WITHOUT_CONTENTS, Kind
+from scanner.sensitive_files import is_obeyed_file
 
 VERBS = {
     Kind.READ: "Reads",

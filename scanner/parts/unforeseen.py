@@ -3,8 +3,8 @@
 from collections.abc import Callable, Iterator
 
 from scanner.documents import stamp
-from scanner.reach import is_obeyed_file
 from scanner.report import Kind
+from scanner.sensitive_files import is_obeyed_file
 from scanner.survey import Survey
 
 POWERFUL = (Kind.PROGRAM, Kind.SHELL, Kind.HOST, Kind.READ, Kind.WRITE, Kind.TOOL, Kind.MCP, Kind.COMMAND, Kind.SETTING)

@@ -1,8 +1,8 @@
 from collections.abc import Iterator
 
-from scanner.reach import is_startup_file
 from scanner.report import Kind, Severity
 from scanner.rules.hit import Hit, on_capability
+from scanner.sensitive_files import is_startup_file
 from scanner.survey import Survey
 
 ID = "startup-file"

@@ -14,7 +14,7 @@ NARROWED_BY_NAMING = (Kind.PROGRAM, Kind.HOST, Kind.READ, Kind.WRITE, Kind.TOOL,
 PATTERNS = 64  # each is tried on every new capability; leaving more out can only make an update widen
 
 
-class Holdings:
+class CapabilitySet:
     def __init__(self, report: Report) -> None:
         findings = [found for found in report.findings if found.severity is not Severity.LOW]
         self.items = list(report.capabilities)
@@ -29,7 +29,7 @@ class Holdings:
             key = item.kind, item.target, item.content
             self._scopes.setdefault(key, set()).add((frozenset(item.scope), item.open_ended))
 
-    def lacks(self, other: "Holdings") -> list[Capability]:
+    def lacks(self, other: "CapabilitySet") -> list[Capability]:
         """What `other` can do beyond this release."""
         # While a computed target remains, a named one beside it is news, not a narrower form of it.
         remaining = {item.kind for item in other._computed()}
