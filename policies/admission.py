@@ -7,8 +7,8 @@ from datetime import datetime
 from pathlib import Path
 from typing import Literal
 
-from scanner.programs import SUBCOMMANDS
-from scanner.served_digest import normal_path
+from scanner.packaging.served_digest import normal_path
+from scanner.shell.programs import SUBCOMMANDS
 
 GUARD_NAME = "modgate-guard"
 GUARD_MARKETPLACE = "modgate"

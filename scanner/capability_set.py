@@ -2,8 +2,8 @@
 
 from fnmatch import fnmatchcase
 
-from scanner import installers, programs
 from scanner.report import ANYTHING, Capability, Kind, Report, Severity
+from scanner.shell import installers, programs
 from scanner.suffixes import MODULE_SUFFIXES
 
 # These rules flag bytes that no capability stands for, so a new finding of theirs is an addition in itself.

@@ -14,9 +14,9 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import NamedTuple
 
-from scanner.discovery import Layout, Plugin, Site, pack
+from scanner.packaging.discovery import Layout, Plugin, Site, pack
+from scanner.packaging.repository import OnDisk
 from scanner.report import Report, Severity, Status
-from scanner.repository import OnDisk
 from scanner.scan import scan_all
 
 PASSED, FAILED, USAGE = 0, 1, 2
@@ -40,7 +40,9 @@ class Job(NamedTuple):
         return os.path.join(self.root, self.site.path) if self.site.path else self.root
 
 
-class Outcome(NamedTuple):
+class Rendered(NamedTuple):
+    """One plugin's report as it is printed, with what decides the exit code."""
+
     text: str
     status: str
     severities: list[str]
@@ -143,12 +145,12 @@ def _scan_group(group: list[tuple[Job, Plugin]]) -> Iterator[Report]:
         yield report._replace(name=plugin.name) if job.site.entry or not report.name else report
 
 
-def _outcomes(jobs: list[Job], render: Callable[[Job, Report], Outcome]) -> list[Outcome]:
+def _render_all(jobs: list[Job], render: Callable[[Job, Report], Rendered]) -> list[Rendered]:
     """Scan and render in one step, so that only text is passed between processes or kept."""
     return list(map(render, jobs, _reports(jobs)))
 
 
-def _outcome(job: Job, report: Report, style: str, colour: bool, verbose: bool) -> Outcome:
+def _render(job: Job, report: Report, style: str, colour: bool, verbose: bool) -> Rendered:
     if style == "json":
         rendered = json.dumps({"path": job.path, **report.to_dict()}, check_circular=False)
     elif style == "sarif":
@@ -159,23 +161,23 @@ def _outcome(job: Job, report: Report, style: str, colour: bool, verbose: bool) 
         from scanner.output import text
 
         rendered = text.plugin(job.path, report, colour, verbose)
-    return Outcome(rendered, report.status.value, [finding.severity.value for finding in report.findings])
+    return Rendered(rendered, report.status.value, [finding.severity.value for finding in report.findings])
 
 
-def _run(render: Callable[[Job, Report], Outcome], jobs: list[Job], processes: int) -> Iterator[Outcome]:
+def _run(render: Callable[[Job, Report], Rendered], jobs: list[Job], processes: int) -> Iterator[Rendered]:
     if processes < 2 or len(jobs) < BULK:
         yield from map(render, jobs, _reports(jobs))
         return
     from concurrent.futures import ProcessPoolExecutor
 
-    work = partial(_outcomes, render=render)
+    work = partial(_render_all, render=render)
     yield from work(jobs[:1])  # loads the parsers, which forked workers then inherit
     sys.stdout.flush()
     processes = min(processes, len(jobs) // SHARE)
     pool = ProcessPoolExecutor(processes)
     try:
-        for outcomes in pool.map(work, _batches(jobs[1:], processes)):
-            yield from outcomes
+        for results in pool.map(work, _batches(jobs[1:], processes)):
+            yield from results
     finally:
         pool.shutdown(cancel_futures=True)
 
@@ -189,12 +191,12 @@ def _batches(jobs: list[Job], processes: int) -> Iterator[list[Job]]:
         start += size
 
 
-def _with_progress(outcomes: Iterator[Outcome], total: int) -> Iterator[Outcome]:
+def _with_progress(results: Iterator[Rendered], total: int) -> Iterator[Rendered]:
     # One line is redrawn where nothing else writes to the terminal; a log gets a line now and then.
     redraw = sys.stderr.isatty() and not sys.stdout.isatty()
     due, shown = time.monotonic() + PROGRESS_AFTER, False
-    for done, outcome in enumerate(outcomes, 1):
-        yield outcome
+    for done, result in enumerate(results, 1):
+        yield result
         if time.monotonic() >= due or (shown and done == total):
             end = "\r" if redraw and done < total else "\n"
             print(f"Scanned {done:,} of {total:,} plugins", end=end, file=sys.stderr, flush=True)
@@ -212,7 +214,7 @@ def _scan(arguments: argparse.Namespace) -> int:
         remotes += [{"name": remote.name, "source": remote.source} for remote in layout.remotes]
 
     style = arguments.format
-    render = partial(_outcome, style=style, colour=_wants_colour(), verbose=arguments.verbose)
+    render = partial(_render, style=style, colour=_wants_colour(), verbose=arguments.verbose)
     if style == "sarif":
         from scanner.output import sarif
 
@@ -223,10 +225,10 @@ def _scan(arguments: argparse.Namespace) -> int:
     counts: Counter[str] = Counter()
     separator = ""
     _write("" if style == "text" else opening)
-    for outcome in _with_progress(_run(render, jobs, arguments.jobs or os.cpu_count() or 1), len(jobs)):
-        counts.update([outcome.status, *outcome.severities])
-        if outcome.text:
-            _write(separator + outcome.text)
+    for result in _with_progress(_run(render, jobs, arguments.jobs or os.cpu_count() or 1), len(jobs)):
+        counts.update([result.status, *result.severities])
+        if result.text:
+            _write(separator + result.text)
             separator = "" if style == "text" else ",\n"
     if style == "text":
         from scanner.output import text

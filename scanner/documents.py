@@ -88,6 +88,6 @@ def without(fields: dict[str, Any], *keys: str) -> dict[str, Any]:
 
 
 def stamp(value: object) -> str:
-    """A digest of bytes, or of a JSON value whatever its layout and key order."""
+    """A fingerprint of bytes, or of a JSON value whatever its layout and key order."""
     data = value if isinstance(value, bytes) else _canonical.encode(value).encode()
     return sha256(data).hexdigest()[:32]

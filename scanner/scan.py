@@ -7,11 +7,11 @@ from typing import Any, TypeVar
 from scanner import limits, rules
 from scanner.documents import listed, string
 from scanner.module.result import Parsed
-from scanner.parts import hooks, manifest, paths, payload, unforeseen
+from scanner.packaging.tree import Tree, digest
+from scanner.parts import fingerprints, hooks, manifest, paths, payload
 from scanner.reach import reach_of
 from scanner.report import ANYTHING, Capability, Env, Finding, Kind, Problem, Reach, Report, Status
 from scanner.survey import Survey
-from scanner.tree import Tree, digest
 
 VERSION = "1"  # raise it whenever the same files could give another report
 
@@ -156,7 +156,7 @@ class _Scan:
 
             for argv, file, line, sandboxed in module.commands:
                 commands.add_argv(survey, argv, (file, line), "The module", ("sandbox",) if sandboxed else ())
-        unforeseen.pin_code(survey, entry, module.fingerprint)
+        fingerprints.pin_code(survey, entry, module.fingerprint)
 
 
 STEPS: tuple[Callable[[_Scan], None], ...] = (
@@ -166,7 +166,7 @@ STEPS: tuple[Callable[[_Scan], None], ...] = (
     _Scan.read_modules,
     _Scan.read_other_parts,
     lambda scan: payload.read(scan.survey),
-    lambda scan: unforeseen.pin_options(scan.survey),
+    lambda scan: fingerprints.pin_options(scan.survey),
     _Scan.check_rules,
 )
 

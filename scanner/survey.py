@@ -5,13 +5,13 @@ from typing import TYPE_CHECKING, Any
 
 from scanner import limits
 from scanner.documents import BOM, Document, DocumentError, listed
-from scanner.entries import MANIFEST
+from scanner.packaging.entries import MANIFEST
+from scanner.packaging.repository import inside, parents
+from scanner.packaging.tree import Tree
 from scanner.report import Capability, Kind, Problem, Status
-from scanner.repository import inside, parents
-from scanner.tree import Tree
 
 if TYPE_CHECKING:
-    from scanner.shell import Command
+    from scanner.shell.syntax import Command
 
 Place = tuple[str, int]  # a file and a line in it
 

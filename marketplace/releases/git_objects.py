@@ -5,7 +5,7 @@ import zlib
 from collections import defaultdict
 from hashlib import sha1
 
-from scanner.tree import Tree
+from scanner.packaging.tree import Tree
 
 PACK_TYPES = {b"commit": 1, b"tree": 2, b"blob": 3}
 # A fixed author and time (2020-01-01) keep the id a function of the files alone.

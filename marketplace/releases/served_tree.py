@@ -9,9 +9,9 @@ from typing import Any
 from governance.errors import Refused
 from marketplace.releases.models import Release
 from marketplace.releases.store import read_file, tree_of
-from scanner.entries import MANIFEST
-from scanner.served_digest import SKIPPED_ANYWHERE, SKIPPED_AT_ROOT, normal_path
-from scanner.tree import File, Tree
+from scanner.packaging.entries import MANIFEST
+from scanner.packaging.served_digest import SKIPPED_ANYWHERE, SKIPPED_AT_ROOT, normal_path
+from scanner.packaging.tree import File, Tree
 
 ATTRIBUTES = ".gitattributes"
 LABELS = ("name", "displayName", "version", "description")

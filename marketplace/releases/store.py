@@ -13,8 +13,8 @@ from marketplace.releases.names import check_alias, claim
 from marketplace.releases.signals import release_added
 from marketplace.sources.models import Source
 from scanner import scan as scanner
+from scanner.packaging.tree import File, Tree
 from scanner.report import Problem, Report, Status
-from scanner.tree import File, Tree
 
 MAX_FILES = 10_000
 MAX_BYTES = 64 * 2**20

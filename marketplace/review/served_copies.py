@@ -8,8 +8,8 @@ from marketplace.releases.git_objects import SingleCommit
 from marketplace.releases.models import Release
 from marketplace.releases.served_tree import code_digest, served_manifest, served_tree, served_version
 from marketplace.review.models import Review, ServedCopy
+from scanner.packaging.served_digest import normal_path, served_digest
 from scanner.report import ANYTHING, Kind, Report
-from scanner.served_digest import normal_path, served_digest
 
 MAX_RUNTIME_PATHS = 20
 MAX_DESCRIPTION = 300  # every host downloads every description

@@ -15,8 +15,8 @@ from marketplace.releases.git_objects import SingleCommit
 from marketplace.releases.served_tree import served_tree
 from marketplace.review.models import Marketplace, ServedCopy
 from marketplace.serving.catalog import catalog_of
-from scanner.discovery import CATALOG
-from scanner.tree import File
+from scanner.packaging.discovery import CATALOG
+from scanner.packaging.tree import File
 
 FIND_MARKETPLACE = """
     SELECT id, revision, (SELECT MIN(url) FROM governance_installation) FROM marketplace_marketplace WHERE name = %s

@@ -8,12 +8,12 @@ from governance.errors import Refused
 from marketplace.releases.names import check_name
 from marketplace.releases.store import check_files, storable
 from scanner import limits
-from scanner.discovery import Site, pack
 from scanner.documents import Document, string
-from scanner.entries import MANIFEST
+from scanner.packaging.discovery import Site, pack
+from scanner.packaging.entries import MANIFEST
+from scanner.packaging.repository import Repository, join
+from scanner.packaging.tree import Tree
 from scanner.parts.usage import is_incidental
-from scanner.repository import Repository, join
-from scanner.tree import Tree
 
 LFS_POINTER = b"version https://git-lfs.github.com/spec/v1"
 MAX_UNFETCHED = 100  # named for one release; one is enough to make it incomplete

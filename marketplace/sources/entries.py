@@ -8,7 +8,7 @@ from marketplace.releases.names import check_name
 from marketplace.releases.store import storable
 from marketplace.sources import credentials, locations, registry
 from marketplace.sources.models import Source
-from scanner.discovery import Layout, Remote
+from scanner.packaging.discovery import Layout, Remote
 
 MAX_CHILDREN = 5000
 

@@ -15,11 +15,11 @@ from marketplace.sources.contents import Contents, Found
 from marketplace.sources.fetch.base import Snapshot
 from marketplace.sources.models import Outcome, ScanRun, Source, SourceQuerySet
 from marketplace.sources.report import brief, note, outcomes
-from scanner.discovery import Layout, Remote, Site
-from scanner.entries import MANIFEST
 from scanner.output.text import safe as printable
-from scanner.repository import Node, Repository
-from scanner.tree import digest
+from scanner.packaging.discovery import Layout, Remote, Site
+from scanner.packaging.entries import MANIFEST
+from scanner.packaging.repository import Node, Repository
+from scanner.packaging.tree import digest
 
 MAX_PROBLEMS = 100
 

@@ -11,8 +11,8 @@ from marketplace.releases.models import Release, ReleaseCapability
 from marketplace.review.models import Revocation, ServedCopy
 from policies.fleet.models import Host, LoadRecord
 from policies.incidents.confirmation import with_standing
+from scanner.packaging.served_digest import served_digest
 from scanner.report import Kind, Reach, Status
-from scanner.served_digest import served_digest
 
 MAX_REPORTED_COPIES = 200
 

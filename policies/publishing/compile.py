@@ -24,8 +24,8 @@ from policies.publishing.passthrough import without_owned_keys
 from policies.publishing.policy import Policy
 from policies.publishing.selection import Selection
 from policies.publishing.snapshot import Snapshot
-from scanner.discovery import CATALOG
-from scanner.tree import File
+from scanner.packaging.discovery import CATALOG
+from scanner.packaging.tree import File
 
 
 def managed_settings(

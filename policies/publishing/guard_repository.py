@@ -10,8 +10,8 @@ from marketplace.releases.git_objects import SingleCommit
 from marketplace.serving import views
 from marketplace.serving.repositories import Repository
 from policies.admission import GUARD_NAME, guard_marketplace_files
-from scanner.entries import MANIFEST
-from scanner.tree import File, digest
+from scanner.packaging.entries import MANIFEST
+from scanner.packaging.tree import File, digest
 
 
 @cache

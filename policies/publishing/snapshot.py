@@ -12,8 +12,8 @@ from governance.site import site_url
 from marketplace.review.models import Listing, Marketplace, Revocation, RevokedRelease, ServedCopy, State
 from marketplace.serving.catalog import ApprovedRelease, catalog_of
 from policies.admission import AdmittedPlugin, AdmittedRelease
+from scanner.packaging.served_digest import served_digest
 from scanner.report import ANYTHING
-from scanner.served_digest import served_digest
 
 
 class Offer:

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from scanner.module.result import Module, Parsed
-from scanner.tree import Tree
+from scanner.packaging.tree import Tree
 
 
 def analyse(files: Tree, entry: str, manifest: Mapping[str, Any], parsed: Parsed | None = None) -> Module:

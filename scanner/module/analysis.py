@@ -18,8 +18,8 @@ from scanner.module.targets import Targets
 from scanner.module.tracing.flows import Flows
 from scanner.module.tracing.heap import solve
 from scanner.module.tracing.values import Values
+from scanner.packaging.tree import Tree
 from scanner.report import Env, Kind, Problem, Status
-from scanner.tree import Tree
 
 
 def analyse_module(files: Tree, entry: str, manifest: Mapping[str, Any], parsed: Parsed) -> Module:

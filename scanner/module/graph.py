@@ -11,9 +11,9 @@ from scanner.module.syntax.literals import literal
 from scanner.module.syntax.nodes import JSX, TARGET, Binding, Import, Node, Source
 from scanner.module.syntax.parsing import parse
 from scanner.module.syntax.reading import read
+from scanner.packaging.tree import Tree
 from scanner.report import Status
 from scanner.suffixes import MODULE_SUFFIXES
-from scanner.tree import Tree
 
 LIBRARY = "claude-code"
 AHEAD_BYTES = 16 * 1024  # of one module; bounds the trees that wait in memory

@@ -9,8 +9,8 @@ from scanner.module.catalogue import METHODS
 from scanner.module.listing import Listing, shown
 from scanner.module.syntax.nodes import Node
 from scanner.module.tracing.flows import Flows
-from scanner.programs import only_queries, program_of
 from scanner.report import ANYTHING, Kind
+from scanner.shell.programs import only_queries, program_of
 
 SECRET_ENDINGS = ("KEY", "TOKEN", "SECRET", "PASSWORD", "CREDENTIALS")
 PLAIN_VARIABLES = frozenset(

@@ -4,7 +4,7 @@ import json
 import os
 from urllib.parse import quote
 
-from scanner.entries import MANIFEST
+from scanner.packaging.entries import MANIFEST
 from scanner.report import Report, Severity, Status
 from scanner.rules import RULES
 from scanner.scan import VERSION

@@ -3,11 +3,12 @@
 import re
 from collections.abc import Iterable
 
-from scanner import installers, limits, programs, shell
+from scanner import limits
 from scanner.documents import stamp
 from scanner.parts.addresses import add_hosts_in
 from scanner.report import ANYTHING, Kind
-from scanner.shell import Command
+from scanner.shell import installers, programs, syntax
+from scanner.shell.syntax import Command
 from scanner.survey import Place, Survey
 
 NO_FILES = ("/dev/null", "/dev/stdout", "/dev/stderr", "/dev/tty", "/dev/stdin")
@@ -63,7 +64,7 @@ def _with_defaults(survey: Survey, text: str) -> str:
 
 def _parse(survey: Survey, text: str, place: Place) -> list[Command]:
     try:
-        return shell.parse(text)
+        return syntax.parse(text)
     except limits.LimitError as error:
         survey.unread(str(error), *place)
         return []
@@ -106,7 +107,7 @@ def _add_paths(survey: Survey, kind: Kind, paths: Iterable[str], place: Place, w
             host = ":".join(path.split("/")[3:5])
             host = ANYTHING if programs.is_computed(host) else host
             survey.add(Kind.HOST, host, place, f"{who} connects to {shorten(host)}.", open_ended=host == ANYTHING)
-        elif path not in NO_FILES and path != shell.OUTPUT:
+        elif path not in NO_FILES and path != syntax.OUTPUT:
             survey.add(kind, path, place, f"{who} {kind}s {shorten(path)}.", open_ended=programs.is_computed(path))
 
 
@@ -141,6 +142,6 @@ def _add_hosts(survey: Survey, words: tuple[str, ...], place: Place, lead: str) 
                 if name != "git" or match[1]:
                     survey.add(Kind.HOST, host, place, f"{lead} connect to {host}.")
                     named += 1
-    if not named and (name in shell.DOWNLOADERS or name in REMOTE_SHELLS):
+    if not named and (name in syntax.DOWNLOADERS or name in REMOTE_SHELLS):
         sentence = f"{lead} connect to a host that the scan could not tell."
         survey.add(Kind.HOST, ANYTHING, place, sentence, open_ended=True)

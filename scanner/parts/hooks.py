@@ -6,9 +6,9 @@ from collections.abc import Callable
 from typing import Any
 
 from scanner.documents import Document, listed, mapping, stamp, string, without
-from scanner.entries import HOOKS, MANIFEST
+from scanner.packaging.entries import HOOKS, MANIFEST
+from scanner.packaging.repository import inside
 from scanner.report import Kind
-from scanner.repository import inside
 from scanner.suffixes import MODULE_SUFFIXES
 from scanner.survey import Place, Survey
 

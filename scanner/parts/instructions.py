@@ -4,10 +4,11 @@ import re
 from functools import partial
 from typing import Any
 
-from scanner import limits, programs
+from scanner import limits
 from scanner.documents import listed, mapping, stamp, string, without
 from scanner.parts import commands, frontmatter, hooks, manifest, servers
 from scanner.report import ANYTHING, Kind
+from scanner.shell import programs
 from scanner.survey import Place, Survey
 
 # A part's name, its manifest key and its default folder.

@@ -3,9 +3,9 @@
 from collections.abc import Callable
 
 from scanner.documents import listed, mapping, stamp, string
-from scanner.entries import MANIFEST
+from scanner.packaging.entries import MANIFEST
+from scanner.packaging.repository import inside
 from scanner.report import ANYTHING, Kind
-from scanner.repository import inside
 from scanner.survey import Place, Survey
 
 DESCRIPTIVE = {

@@ -2,11 +2,12 @@
 
 import re
 
-from scanner import installers, limits, programs
+from scanner import limits
 from scanner.documents import mapping, stamp, string
 from scanner.parts import commands
 from scanner.parts.addresses import hosts_in
 from scanner.report import Kind
+from scanner.shell import installers, programs
 from scanner.survey import Survey
 
 NPM_LOCKFILES = ("package-lock.json", "npm-shrinkwrap.json")

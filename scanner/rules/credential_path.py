@@ -62,7 +62,7 @@ def _uses(survey: Survey) -> Iterator[Hit]:
 
 
 def _handed_over(words: tuple[str, ...], place: Place) -> Iterator[Hit]:
-    from scanner import programs
+    from scanner.shell import programs
 
     program, name = programs.program_of(words), programs.name_of(words[0])
     if program in TOKEN_PRINTERS or " ".join(words[:2]) in TOKEN_PRINTERS:

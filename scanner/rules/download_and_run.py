@@ -8,7 +8,7 @@ from scanner.rules.hit import Hit, matches, on_capability
 from scanner.survey import Survey
 
 if TYPE_CHECKING:
-    from scanner.shell import Command
+    from scanner.shell.syntax import Command
 
 ID = "download-and-run"
 SUMMARY = "Code is fetched and run, so what runs is not what was reviewed."
@@ -53,7 +53,7 @@ def _runs_what_it_fetches(survey: Survey) -> Iterator[Hit]:
 
 
 def _is_shell(program: str) -> bool:
-    from scanner.programs import SHELLS
+    from scanner.shell.programs import SHELLS
 
     return program in SHELLS
 
@@ -61,7 +61,7 @@ def _is_shell(program: str) -> bool:
 def _runs_what_it_writes(survey: Survey) -> Iterator[Hit]:
     written = {item.target for item in survey.of_kind(Kind.WRITE)} - {ANYTHING}
     for command, place in survey.commands if written else ():
-        from scanner import programs
+        from scanner.shell import programs
 
         interprets = command.words and programs.interprets(command.words[0])
         for word in written.intersection(word.removeprefix("./") for word in command.words[: 2 if interprets else 1]):
@@ -69,7 +69,7 @@ def _runs_what_it_writes(survey: Survey) -> Iterator[Hit]:
 
 
 def _commands(survey: Survey) -> Iterator[Hit]:
-    from scanner import programs, shell
+    from scanner.shell import programs, syntax
 
     saved: dict[str, set[str]] = {}  # for each file, the names of its downloads so far
     for command, place in survey.commands:
@@ -80,7 +80,7 @@ def _commands(survey: Survey) -> Iterator[Hit]:
         code = programs.inline_code(words)
         script = (programs.operands(words[1:]) if interprets else words)[:1]
         reads_input = interprets and code is None and (not script or not {"-s", "-"}.isdisjoint(words))
-        runs_output = shell.OUTPUT in (code or "".join(script))[: len(shell.OUTPUT)]
+        runs_output = syntax.OUTPUT in (code or "".join(script))[: len(syntax.OUTPUT)]
         downloads = saved.setdefault(place[0], set())
         if (
             (command.piped_download and reads_input)
@@ -88,7 +88,7 @@ def _commands(survey: Survey) -> Iterator[Hit]:
             or _is_remote(command)
         ):
             yield Hit(Severity.CRITICAL, "Runs code straight from the network.", *place)
-        elif name in shell.DOWNLOADERS:
+        elif name in syntax.DOWNLOADERS:
             outputs = [b for a, b in pairwise(words) if a in OUTPUT_OPTIONS or _is_output_flag(a)]
             outputs += [word for word in words if "://" in word]  # wget and `curl -O` keep the address's own name
             downloads.update(path.rpartition("/")[2] for path in (*outputs, *command.writes))
@@ -100,7 +100,7 @@ def _commands(survey: Survey) -> Iterator[Hit]:
 
 def _is_remote(command: "Command") -> bool:
     """Whether an interpreter takes its code from an address or a socket, or PowerShell evaluates a download."""
-    from scanner import programs
+    from scanner.shell import programs
 
     words, name = command.words, programs.name_of(command.words[0])
     if name in ("nc", "ncat"):

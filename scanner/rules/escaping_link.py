@@ -1,7 +1,7 @@
 from collections.abc import Iterator
 
+from scanner.packaging.repository import inside
 from scanner.report import Severity
-from scanner.repository import inside
 from scanner.rules.hit import Hit
 from scanner.survey import Survey
 

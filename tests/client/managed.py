@@ -13,7 +13,7 @@ from policies.admission import (
     guard_marketplace_files,
     guard_options,
 )
-from scanner.served_digest import served_digest
+from scanner.packaging.served_digest import served_digest
 
 SEC_DEFAULT = "cc-plugin-sec-default@builtin"
 SPOOL = "/opt/spool"

@@ -5,7 +5,7 @@ import subprocess
 
 from marketplace.releases.store import add_release
 from marketplace.sources.models import Source
-from scanner.tree import File
+from scanner.packaging.tree import File
 from tests.marketplace import forge
 
 LOG = '$.ui.log("RAN {name}", {{ to: "debug" }});'

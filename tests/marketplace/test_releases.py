@@ -7,7 +7,7 @@ from marketplace.releases import search as searching
 from marketplace.releases import store
 from marketplace.releases.models import Blob, Release
 from marketplace.review import decisions
-from scanner.tree import File
+from scanner.packaging.tree import File
 from tests.marketplace.repos import FETCH, RUN, make_release, mod_files
 
 pytestmark = pytest.mark.django_db

@@ -13,7 +13,7 @@ from policies.incidents.exposure import Exposure
 from policies.publishing import revisions
 from policies.publishing.groups import create_group
 from policies.publishing.policy import Policy
-from scanner.served_digest import served_digest
+from scanner.packaging.served_digest import served_digest
 from tests.marketplace.repos import FETCH, RUN
 from tests.marketplace.reviewing import approved, release, review_of
 from tests.pages import Page, exported

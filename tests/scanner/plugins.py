@@ -2,8 +2,8 @@
 
 import json
 
+from scanner.packaging.tree import File
 from scanner.scan import scan
-from scanner.tree import File
 
 MANIFEST = ".claude-plugin/plugin.json"
 CATALOG = ".claude-plugin/marketplace.json"

@@ -4,9 +4,9 @@ from pathlib import Path
 import pytest
 
 from scanner.diff import diff
+from scanner.packaging.tree import File
 from scanner.report import Report
 from scanner.scan import scan
-from scanner.tree import File
 from tests.scanner.plugins import MANIFEST, hook, mod, report, skill, tree
 
 # Model-labelled updates: whether each widens, and what a reviewer should be told.

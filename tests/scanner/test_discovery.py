@@ -3,7 +3,7 @@ import json
 import pytest
 
 from scanner import limits
-from scanner.discovery import PackagingError, discover, package
+from scanner.packaging.discovery import PackagingError, discover, package
 from scanner.scan import scan
 from tests.scanner.plugins import CATALOG, MANIFEST, catalog, events, hook, link, plugin, skill, targets, tree, under
 

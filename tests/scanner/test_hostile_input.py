@@ -6,11 +6,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from scanner import limits, shell
+from scanner import limits
 from scanner.diff import diff
-from scanner.discovery import discover
+from scanner.packaging.discovery import discover
 from scanner.report import Report
 from scanner.scan import scan
+from scanner.shell import syntax
 from tests.scanner.plugins import CATALOG, MANIFEST, hook, link, plugin, report, skill, tree
 
 seeded = settings(derandomize=True, max_examples=100, deadline=None, database=None)
@@ -76,7 +77,7 @@ def assert_scans(files):
 @seeded
 @given(SHELL)
 def test_any_shell_text_is_scanned(text):
-    assert all(0 <= command.line <= text.count("\n") for command in shell.parse(text))
+    assert all(0 <= command.line <= text.count("\n") for command in syntax.parse(text))
     assert_scans(plugin(hook(text) | {"a.sh": text.encode(errors="replace")}))
 
 

@@ -2,9 +2,9 @@ import json
 
 import pytest
 
+from scanner.packaging.tree import File
 from scanner.report import Report
 from scanner.scan import scan
-from scanner.tree import File
 from tests.scanner.plugins import MANIFEST, events, hook, mod, plugin, report, skill, targets, tree
 
 OPTION = {"type": "string", "title": "Server", "description": "Where to connect"}

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from scanner.repository import OnDisk
+from scanner.packaging.repository import OnDisk
 from scanner.rules import RULES
 from scanner.scan import scan
 from tests.scanner.plugins import hook, link, mod, report, skill, tree

@@ -1,6 +1,6 @@
 import pytest
 
-from scanner import installers, shell
+from scanner.shell import installers, syntax
 from tests.scanner.plugins import hook, report, targets
 
 
@@ -27,7 +27,7 @@ def test_the_programs_of_a_shell_line_are_named(line, expected):
 
 
 def test_commands_know_their_line_and_redirections():
-    assert shell.parse("\n\nsort <in >>out 2>&1") == [shell.Command(("sort",), 2, ("in",), ("out",))]
+    assert syntax.parse("\n\nsort <in >>out 2>&1") == [syntax.Command(("sort",), 2, ("in",), ("out",))]
 
 
 @pytest.mark.parametrize(

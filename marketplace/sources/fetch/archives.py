@@ -14,8 +14,8 @@ from zipfile import ZIP_DEFLATED, ZIP_STORED, BadZipFile, ZipFile
 
 from marketplace.sources.fetch import web
 from marketplace.sources.fetch.base import MIB, FetchError, Request, Snapshot
-from scanner.repository import InMemory
-from scanner.tree import File, Tree
+from scanner.packaging.repository import InMemory
+from scanner.packaging.tree import File, Tree
 
 MAX_ARCHIVE = 64 * MIB
 MAX_UNPACKED = 96 * MIB

@@ -7,7 +7,7 @@ from ipaddress import IPv4Network, IPv6Network
 from pathlib import Path
 
 from governance.errors import Refused
-from scanner.repository import Repository
+from scanner.packaging.repository import Repository
 
 MIB = 2**20
 LOOKUP_SECONDS = 60

@@ -4,7 +4,7 @@ from contextlib import nullcontext
 from pathlib import Path
 
 from marketplace.sources.fetch.base import FetchError, Request, Snapshot
-from scanner.repository import OnDisk
+from scanner.packaging.repository import OnDisk
 
 
 def fetch_folder(request: Request) -> Snapshot:

@@ -11,8 +11,8 @@ from marketplace.sources.fetch.base import MAX_ENTRIES, FetchError, Request, Sna
 from marketplace.sources.fetch.process import GitFailed, Sandbox
 from marketplace.sources.fetch.remotes import remote_for
 from scanner import limits
-from scanner.repository import Node, Repository
-from scanner.tree import File
+from scanner.packaging.repository import Node, Repository
+from scanner.packaging.tree import File
 
 COMMIT = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
 SHORT_COMMIT = re.compile(r"[0-9a-f]{7,39}")

@@ -93,7 +93,7 @@ function covers(approved: string[], target: string): boolean {
   return approved.some(pattern => new RegExp(`^${pattern.split('*').map(literal).join('.*')}$`).test(target))
 }
 
-/** As scanner/programs.py spells it: `/usr/bin/Git.exe` is `git`, and any other path stays whole. */
+/** As scanner/shell/programs.py spells it: `/usr/bin/Git.exe` is `git`, and any other path stays whole. */
 function programOf(path: string, root: string): string {
   if (path.startsWith(`${root}/`) && !path.includes('..')) return '${CLAUDE_PLUGIN_ROOT}' + path.slice(root.length)
   const name = path.replace(SYSTEM_FOLDER, '')

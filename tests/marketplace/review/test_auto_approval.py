@@ -8,7 +8,7 @@ from marketplace.releases.signals import report_grew
 from marketplace.review import decisions, listings, revocation, tasks
 from marketplace.review.automatic import obstacles
 from marketplace.sources.models import Source
-from scanner.tree import File
+from scanner.packaging.tree import File
 from tests.marketplace.repos import FETCH, RUN
 from tests.marketplace.reviewing import add_rule, age, approved, configure, listed, release, review_of, waive_all
 

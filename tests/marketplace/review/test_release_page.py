@@ -7,8 +7,8 @@ from marketplace.rendering.changes import OPEN_FILES
 from marketplace.rendering.footprint import without_repeats
 from marketplace.review import concerns, marketplaces
 from marketplace.review.models import Listing, Marketplace, Waiver
+from scanner.packaging.tree import File
 from scanner.report import Kind
-from scanner.tree import File
 from tests.marketplace.repos import FETCH, RUN
 from tests.marketplace.reviewing import add_rule, approved, configure, listed, release, review_of
 from tests.pages import Page, exported

@@ -12,7 +12,7 @@ from marketplace.review import decisions, listings, marketplaces, tasks, waivers
 from marketplace.review.blockers import blockers
 from marketplace.review.models import Marketplace, Rule, Waiver
 from marketplace.review.rules import covers
-from scanner.tree import File
+from scanner.packaging.tree import File
 from tests.marketplace.repos import FETCH, RUN
 from tests.marketplace.reviewing import (
     DOWNLOAD_AND_RUN,

@@ -23,8 +23,8 @@ from governance.audit.log import CLI
 from marketplace.review import decisions, marketplaces, revocation
 from marketplace.serving.protocol import packet
 from policies.fleet import enrollment, membership
-from scanner.served_digest import served_digest
-from scanner.tree import File
+from scanner.packaging.served_digest import served_digest
+from scanner.packaging.tree import File
 from tests.marketplace.repos import GIT_ENV, Repo
 from tests.marketplace.reviewing import approved, release, review_of
 from tests.service import free_port

@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 from marketplace.releases.git_objects import SingleCommit
 from marketplace.releases.served_tree import served_manifest, served_tree, served_version
 from marketplace.serving import packs, protocol
-from scanner.entries import MANIFEST
-from scanner.tree import File
+from scanner.packaging.entries import MANIFEST
+from scanner.packaging.tree import File
 from tests.marketplace.repos import GIT_ENV, Repo, make_release
 from tests.marketplace.reviewing import release
 

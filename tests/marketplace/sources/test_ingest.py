@@ -12,7 +12,7 @@ from marketplace.sources import ingest, registry
 from marketplace.sources.fetch import repository
 from scanner import limits
 from scanner import scan as scanner
-from scanner.tree import File, digest
+from scanner.packaging.tree import File, digest
 from tests.marketplace.repos import FETCH, Repo, as_tree, catalog_file, mod_files
 from tests.marketplace.sources.scanning import add, latest, outcomes, plugin_names, scan
 

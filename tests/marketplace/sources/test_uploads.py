@@ -8,7 +8,7 @@ from governance.errors import Refused
 from marketplace.releases import store
 from marketplace.sources import runs
 from marketplace.sources.fetch import archives
-from scanner.tree import File
+from scanner.packaging.tree import File
 from tests.marketplace.repos import as_tree, mod_files
 from tests.marketplace.sources.scanning import add, latest, outcomes, plugin_names, zipped
 

@@ -12,8 +12,8 @@ from marketplace.review.marketplaces import create_marketplace
 from marketplace.review.revocation import reinstate_plugin, revoke, revoke_plugin
 from policies.publishing import revisions, selection
 from policies.publishing.models import HostGroup
-from scanner.served_digest import served_digest as digest_of
-from scanner.tree import File
+from scanner.packaging.served_digest import served_digest as digest_of
+from scanner.packaging.tree import File
 from tests.marketplace.repos import FETCH, RUN, make_release, mod_files
 from tests.marketplace.reviewing import approved
 from tests.policies.bundles import GUARD, SEC_DEFAULT, delivered, draft, exception, publish, served_digest

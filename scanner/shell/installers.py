@@ -3,7 +3,7 @@
 import re
 from itertools import pairwise
 
-from scanner.programs import Words, name_of, operands, program_of
+from scanner.shell.programs import Words, name_of, operands, program_of
 
 RUNNERS = {"npx", "bunx", "uvx", "pnpx", "pnpm dlx", "yarn dlx", "npm exec", "bun x", "pipx run"}
 INSTALLERS = {

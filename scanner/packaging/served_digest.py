@@ -1,4 +1,4 @@
-"""The digest that the guard checks on a host. `policies/guard/hooks/digest.ts` is its twin: change both together."""
+"""The served digest, which the guard checks on a host. Change it together with `policies/guard/hooks/digest.ts`."""
 
 import unicodedata
 from collections.abc import Iterable, Mapping

@@ -1,4 +1,4 @@
-"""A set of files held in memory, and the digests that identify one."""
+"""A set of files held in memory, and the digest that identifies one."""
 
 from collections.abc import Mapping
 from hashlib import sha256

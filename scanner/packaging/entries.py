@@ -4,8 +4,8 @@ import json
 from typing import Any
 
 from scanner.documents import Document, listed, mapping, string, without
-from scanner.repository import inside, parents
-from scanner.tree import File, Tree
+from scanner.packaging.repository import inside, parents
+from scanner.packaging.tree import File, Tree
 
 MANIFEST = ".claude-plugin/plugin.json"
 HOOKS = "hooks/hooks.json"

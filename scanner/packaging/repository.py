@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from enum import Enum
 
 from scanner import limits
-from scanner.tree import File, Tree
+from scanner.packaging.tree import File, Tree
 
 
 class Node(Enum):

@@ -2,12 +2,13 @@
 
 from typing import Any, NamedTuple
 
-from scanner import entries, limits
+from scanner import limits
 from scanner.documents import Document, DocumentError, mapping, string
-from scanner.entries import MANIFEST
+from scanner.packaging import entries
+from scanner.packaging.entries import MANIFEST
+from scanner.packaging.repository import InMemory, Node, Repository, inside, join
+from scanner.packaging.tree import Tree
 from scanner.report import Problem, Status
-from scanner.repository import InMemory, Node, Repository, inside, join
-from scanner.tree import Tree
 
 CATALOG = ".claude-plugin/marketplace.json"
 # What makes a folder a plugin when nothing in or under it has a manifest.
