@@ -14,16 +14,15 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import NamedTuple
 
-from scanner.packaging.discovery import Layout, Plugin, Site, pack
+from scanner.packaging.discovery import Layout, Site, pack
 from scanner.packaging.repository import OnDisk
 from scanner.report import Report, Severity, Status
-from scanner.scan import scan_all
+from scanner.scan import scan
 
 PASSED, FAILED, USAGE = 0, 1, 2
 SHARE = 16  # plugins that make it worth starting one more process
 BULK = 3 * SHARE  # with fewer plugins, starting any costs more than it saves
 BATCH = 32  # plugins that a process is handed at once
-GROUP_BYTES = 96 * 1024  # plugins are held in memory together until they pass this
 PROGRESS_AFTER = 2.0  # seconds
 
 
@@ -125,32 +124,17 @@ def _locate(path: str) -> tuple[list[Job], Layout]:
     return [Job(root, site) for site in layout.sites], layout
 
 
-def _reports(jobs: list[Job]) -> Iterator[Report]:
-    """Small plugins are scanned in groups, which is quicker."""
-    group: list[tuple[Job, Plugin]] = []
-    size = 0
-    for number, job in enumerate(jobs, 1):
-        group.append((job, pack(OnDisk(job.root), job.site)))
-        size += sum(len(file.data) for file in group[-1][1].files.values())
-        if size >= GROUP_BYTES or len(group) == BATCH or number == len(jobs):
-            yield from _scan_group(group)
-            group, size = [], 0
-
-
-def _scan_group(group: list[tuple[Job, Plugin]]) -> Iterator[Report]:
-    reports = scan_all((plugin.files, [plugin.refusal] if plugin.refusal else []) for _, plugin in group)
+def _report(job: Job) -> Report:
+    plugin = pack(OnDisk(job.root), job.site)
+    report = scan(plugin.files, [plugin.refusal] if plugin.refusal else [])
     gc.collect(0)
-    for (job, plugin), report in zip(group, reports, strict=True):
-        # A plugin is installed under its entry's name.
-        yield report._replace(name=plugin.name) if job.site.entry or not report.name else report
+    # A plugin is installed under its entry's name.
+    return report._replace(name=plugin.name) if job.site.entry or not report.name else report
 
 
-def _render_all(jobs: list[Job], render: Callable[[Job, Report], Rendered]) -> list[Rendered]:
-    """Scan and render in one step, so that only text is passed between processes or kept."""
-    return list(map(render, jobs, _reports(jobs)))
-
-
-def _render(job: Job, report: Report, style: str, colour: bool, verbose: bool) -> Rendered:
+def _render(job: Job, style: str, colour: bool, verbose: bool) -> Rendered:
+    """Scans and renders in one step, so that only text is passed between processes or kept."""
+    report = _report(job)
     if style == "json":
         rendered = json.dumps({"path": job.path, **report.to_dict()}, check_circular=False)
     elif style == "sarif":
@@ -164,13 +148,13 @@ def _render(job: Job, report: Report, style: str, colour: bool, verbose: bool) -
     return Rendered(rendered, report.status.value, [finding.severity.value for finding in report.findings])
 
 
-def _run(render: Callable[[Job, Report], Rendered], jobs: list[Job], processes: int) -> Iterator[Rendered]:
+def _run(render: Callable[[Job], Rendered], jobs: list[Job], processes: int) -> Iterator[Rendered]:
     if processes < 2 or len(jobs) < BULK:
-        yield from map(render, jobs, _reports(jobs))
+        yield from map(render, jobs)
         return
     from concurrent.futures import ProcessPoolExecutor
 
-    work = partial(_render_all, render=render)
+    work = partial(_render_all, render)
     yield from work(jobs[:1])  # loads the parsers, which forked workers then inherit
     sys.stdout.flush()
     processes = min(processes, len(jobs) // SHARE)
@@ -180,6 +164,10 @@ def _run(render: Callable[[Job, Report], Rendered], jobs: list[Job], processes: 
             yield from results
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+def _render_all(render: Callable[[Job], Rendered], jobs: list[Job]) -> list[Rendered]:
+    return list(map(render, jobs))
 
 
 def _batches(jobs: list[Job], processes: int) -> Iterator[list[Job]]:
@@ -260,7 +248,7 @@ def _only_report(path: str, name: str | None) -> Report:
         raise UsageError(f"{path} holds {len(jobs):,} plugins. Name one's folder, or choose with --plugin NAME.")
     if not jobs:
         raise UsageError(" ".join([f"{path} holds no plugin{f' named {name}' if name else ''}.", *layout.problems]))
-    return next(_reports(jobs))
+    return _report(jobs[0])
 
 
 def _diff(arguments: argparse.Namespace) -> int:

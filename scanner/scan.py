@@ -6,7 +6,6 @@ from typing import Any, TypeVar
 
 from scanner import limits, rules
 from scanner.documents import listed, string
-from scanner.module.result import Parsed
 from scanner.packaging.tree import Tree, digest
 from scanner.parts import fingerprints, hooks, manifest, paths, payload
 from scanner.reach import reach_of
@@ -23,18 +22,12 @@ Record = TypeVar("Record", Capability, Finding, Problem)
 
 
 def scan(files: Tree, known: Iterable[Problem] = ()) -> Report:
-    """Never raises: what goes wrong is in the report's problems, after any that were `known` beforehand."""
-    return scan_all([(files, known)])[0]
-
-
-def scan_all(plugins: Iterable[tuple[Tree, Iterable[Problem]]]) -> list[Report]:
-    """Quicker than one by one, as each step is taken for all plugins while its code is in the processor's cache."""
-    scans = [_Scan(files, known) for files, known in plugins]
-    readable = [scan for scan in scans if (scan.files or not scan.survey.problems) and scan.attempt(_Scan.admit)]
-    for step in STEPS:
-        for scan in readable:
-            scan.attempt(step)  # one part's trouble hides no other part
-    return [scan.report() for scan in scans]
+    """The report on one plugin. What goes wrong is among its problems, after any that were `known` beforehand."""
+    job = _Scan(files, known)
+    if (files or not job.survey.problems) and job.attempt(_Scan.admit):
+        for step in STEPS:
+            job.attempt(step)  # a failure in one part hides no other part
+    return job.report()
 
 
 class _Scan:
@@ -43,7 +36,6 @@ class _Scan:
         self.survey = Survey(files)
         self.survey.problems += known
         self.entries: list[str] = []
-        self.parsed: Parsed = {}
         self.events: list[str] = []
         self.calls: list[str] = []
         self.env = Env()
@@ -102,13 +94,6 @@ class _Scan:
     def read_hooks(self) -> None:
         self.entries = hooks.read(self.survey)
 
-    def parse_modules(self) -> None:
-        """A step of its own only for speed: the parser's tables are large."""
-        for entry in self.entries[:1]:
-            from scanner.module.graph import parse_ahead
-
-            self.parsed = parse_ahead(self.files, entry)
-
     def read_modules(self) -> None:
         for entry in self.entries:
             self.read_module(entry)
@@ -143,7 +128,7 @@ class _Scan:
             survey.invalid("The client does not load a mod named engine.", *survey.in_manifest("name"))
         if entry in survey.skipped:
             return
-        module = analyse(self.files, entry, survey.manifest, self.parsed)
+        module = analyse(self.files, entry, survey.manifest)
         self.events += module.events
         self.calls += module.calls
         self.env = Env((*self.env.reads, *module.env.reads), (*self.env.writes, *module.env.writes))
@@ -162,7 +147,6 @@ class _Scan:
 STEPS: tuple[Callable[[_Scan], None], ...] = (
     lambda scan: paths.read(scan.survey),
     _Scan.read_hooks,
-    _Scan.parse_modules,
     _Scan.read_modules,
     _Scan.read_other_parts,
     lambda scan: payload.read(scan.survey),

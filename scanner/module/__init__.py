@@ -3,13 +3,13 @@
 from collections.abc import Mapping
 from typing import Any
 
-from scanner.module.result import Module, Parsed
+from scanner.module.result import Module
 from scanner.packaging.tree import Tree
 
 
-def analyse(files: Tree, entry: str, manifest: Mapping[str, Any], parsed: Parsed | None = None) -> Module:
+def analyse(files: Tree, entry: str, manifest: Mapping[str, Any]) -> Module:
     """Analyse the module that starts at `entry`, a key of `files`. `manifest` is plugin.json, or empty."""
     # Imported here so that the catalogue can be used without loading the parser.
     from scanner.module.analysis import analyse_module
 
-    return analyse_module(files, entry, manifest, parsed or {})
+    return analyse_module(files, entry, manifest)

@@ -11,7 +11,7 @@ from scanner.module.graph import Graph
 from scanner.module.hooks import Hooks
 from scanner.module.limits import LimitError
 from scanner.module.listing import Listing
-from scanner.module.result import Module, Parsed
+from scanner.module.result import Module
 from scanner.module.state import State
 from scanner.module.syntax.literals import literal
 from scanner.module.targets import Targets
@@ -22,9 +22,9 @@ from scanner.packaging.tree import Tree
 from scanner.report import Env, Kind, Problem, Status
 
 
-def analyse_module(files: Tree, entry: str, manifest: Mapping[str, Any], parsed: Parsed) -> Module:
+def analyse_module(files: Tree, entry: str, manifest: Mapping[str, Any]) -> Module:
     try:
-        graph = Graph(files, entry, parsed)
+        graph = Graph(files, entry)
     except LimitError as error:
         return Module(problems=(Problem(Status.INCOMPLETE, f"not read, because {error}", entry),), files=(entry,))
     footprint = Footprint(graph)

@@ -3,20 +3,16 @@
 import posixpath
 import re
 from collections.abc import Iterator
-from contextlib import suppress
 
 from scanner.module.limits import CLIENT_GRAPH_BYTES, FILES, GRAPH_BYTES, Budget, LimitError
-from scanner.module.result import Parsed
 from scanner.module.syntax.literals import literal
 from scanner.module.syntax.nodes import JSX, TARGET, Binding, Import, Node, Source
-from scanner.module.syntax.parsing import parse
 from scanner.module.syntax.reading import read
 from scanner.packaging.tree import Tree
 from scanner.report import Status
 from scanner.suffixes import MODULE_SUFFIXES
 
 LIBRARY = "claude-code"
-AHEAD_BYTES = 16 * 1024  # of one module; bounds the trees that wait in memory
 
 TYPED_TWINS = {".js": (".ts", ".tsx"), ".jsx": (".tsx",), ".mjs": (".mts",), ".cjs": (".cts",)}
 LIKELY_IMPORT = rb"""(?:from|import)\s{0,9}["'](\.[^"'\n]{0,999})["']"""
@@ -36,25 +32,9 @@ def _candidates(path: str) -> Iterator[str]:
         yield f"{path}/index{suffix}".removeprefix("./")
 
 
-def parse_ahead(files: Tree, entry: str) -> Parsed:
-    """Trees for the entry and the files that it seems to name, if they are small. A wrong guess only costs time."""
-    parsed: Parsed = {}
-    code, left = files[entry].data, AHEAD_BYTES
-    for path in dict.fromkeys((entry, *files)) if len(code) <= left else ():
-        stem, _, suffix = path.rpartition("/")[2].rpartition(".")
-        if f".{suffix}" in MODULE_SUFFIXES and (path == entry or f"/{stem}".encode(errors="replace") in code):
-            file = files[path]
-            left -= len(file.data)
-            if left >= 0 and not file.is_link:
-                with suppress(LimitError):  # reading the file will say so
-                    parsed[path] = parse(path, file.data)
-    return parsed
-
-
 class Graph:
-    def __init__(self, files: Tree, entry: str, parsed: Parsed) -> None:
+    def __init__(self, files: Tree, entry: str) -> None:
         self.files = files
-        self._parsed = parsed
         self.sources: dict[str, Source] = {}
         self.size = 0
         self.unfollowed: set[Node] = set()  # imported names that the client does not trace back to a function
@@ -100,7 +80,7 @@ class Graph:
             file = self.files[path]
             self.size += len(file.data)
             self._check_size(len(self.sources) + 1, self.size)
-            source = self.sources[path] = read(path, b"" if file.is_link else file.data, self._parsed.pop(path, None))
+            source = self.sources[path] = read(path, b"" if file.is_link else file.data)
             if file.is_link:
                 source.report(0, "not read, because it is a link that leads out of the plugin", Status.INCOMPLETE)
             self._queue.append(source)

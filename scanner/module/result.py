@@ -1,14 +1,9 @@
 """What the analysis of a module hands to the rest of the scanner."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from scanner.report import Capability, Env, Problem
-
-if TYPE_CHECKING:
-    from tree_sitter import Node as Syntax
-
-Parsed = dict[str, "Syntax"]  # by path; the analysis takes out each tree that it uses
 
 
 class Command(NamedTuple):

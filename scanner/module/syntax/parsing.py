@@ -2,13 +2,14 @@
 
 import re
 from collections.abc import Callable
-from threading import local
 from time import monotonic, thread_time
 
-from tree_sitter import Language, Node, Parser
+from tree_sitter import Node
 
+from scanner.grammars import parser_for
 from scanner.module.limits import ANGLE_BRACKETS, CLIENT_FILE_BYTES, PARSE_SECONDS, LimitError
 
+LANGUAGES = {**dict.fromkeys(("js", "mjs", "cjs", "jsx"), "javascript"), "tsx": "tsx"}
 QUICK_BYTES = 4096  # no text this short can keep the parser busy
 MAX_REPAIRS = 8
 NUMBER_TABLE = rb"\[(?:[ \t]*+\r?\n?[ \t]*+-?(?:0x[0-9a-fA-F]++|[0-9.]++),){4096,}+[\s0-9]*+\]"
@@ -30,29 +31,9 @@ REPAIRS = (
 )
 
 
-_parsers = local()  # a parser is quicker when it is reused, but belongs to one thread
-
-
-def _parser(suffix: str) -> Parser:
-    parsers: dict[str, Parser] = vars(_parsers)
-    if suffix not in parsers:
-        parsers[suffix] = Parser(_language(suffix))
-    return parsers[suffix]
-
-
-def _language(suffix: str) -> Language:
-    if suffix in ("js", "mjs", "cjs", "jsx"):
-        import tree_sitter_javascript
-
-        return Language(tree_sitter_javascript.language())
-    import tree_sitter_typescript as typescript
-
-    return Language(typescript.language_tsx() if suffix == "tsx" else typescript.language_typescript())
-
-
 def parse(path: str, data: bytes) -> Node:
     """The root of a file's tree, which has errors only if no repair helped."""
-    parser = _parser(path.rpartition(".")[2])
+    parser = parser_for(LANGUAGES.get(path.rpartition(".")[2], "typescript"))
     start = thread_time()
     unhurried_until = monotonic() + PARSE_SECONDS / 4
     furthest = 0

@@ -1,7 +1,5 @@
 """Parses, lowers and binds one code file."""
 
-from tree_sitter import Node as Syntax
-
 from scanner.module.limits import CLIENT_FILE_BYTES, FILE_BYTES, LimitError
 from scanner.module.syntax import declarations, expressions, jsx, linkage
 from scanner.module.syntax.lowering import Lowering
@@ -19,10 +17,10 @@ RULES = {
 }
 
 
-def read(path: str, data: bytes, root: Syntax | None) -> Source:
-    """A file past a limit comes back empty, with the reason among its problems. `root` is its tree, if parsed."""
+def read(path: str, data: bytes) -> Source:
+    """A file past a limit comes back empty, with the reason among its problems."""
     try:
-        return _read(Source(path, data), root)
+        return _read(Source(path, data))
     except LimitError as error:
         source = Source(path, data[: error.offset])
         source.report(error.offset, f"not read, because {error}", Status.INCOMPLETE)
@@ -30,13 +28,13 @@ def read(path: str, data: bytes, root: Syntax | None) -> Source:
         return source
 
 
-def _read(source: Source, root: Syntax | None) -> Source:
+def _read(source: Source) -> Source:
     data = source.data
     if len(data) > FILE_BYTES:
         raise LimitError(f"it is over {FILE_BYTES:,} bytes")
     if len(data) > CLIENT_FILE_BYTES:
         source.report(0, f"the client loads no code file over {CLIENT_FILE_BYTES:,} bytes")
-    root = root or parse(source.path, data)
+    root = parse(source.path, data)
     lower = Lowering(source, jsx.factory(data))
     lower.run(root, RULES)
     for operator in lower.misparsed:
