@@ -6,5 +6,4 @@ class GovernanceConfig(AppConfig):
 
     def ready(self) -> None:
         # Importing them registers their jobs and signal receivers.
-        import governance.accounts.sign_in
-        import governance.tasks  # noqa: F401
+        pass

@@ -13,6 +13,6 @@ def send_digest(subject: str, text: str) -> None:
         _send.enqueue(subject=" ".join(subject.split()), text=text, recipients=recipients)
 
 
-@job(attempts=6)
+@job("mail.send", attempts=6)
 def _send(subject: str, text: str, recipients: list[str]) -> None:
     send_mail(subject, text, settings.DEFAULT_FROM_EMAIL, recipients)

@@ -8,7 +8,7 @@ from governance.jobs.queue import job
 from governance.webhooks.models import Delivery
 
 
-@job(every=3600)
+@job("records.expire", every=3600)
 def forget_old_records() -> None:
     cutoff = Installation.load().retention_cutoff
     Delivery.objects.filter(created_at__lt=cutoff).delete()

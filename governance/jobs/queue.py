@@ -8,7 +8,6 @@ from typing import Any, Generic, ParamSpec
 
 from django.db.models import F, QuerySet
 from django.utils import timezone
-from django.utils.module_loading import import_string
 
 from governance.jobs.models import Job
 
@@ -24,14 +23,11 @@ MAX_CRASHES = 5  # beyond a job's own attempts, so that one which kills its work
 class Task(Generic[P]):
     """A function that can also be queued. It must be safe to repeat."""
 
+    name: str  # stored in job rows, so changing one needs a migration
     function: Callable[P, object]
     every: int | None
     bulk: bool
     attempts: int
-
-    @property
-    def name(self) -> str:
-        return f"{self.function.__module__}.{self.function.__name__}"
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> None:
         self.function(*args, **kwargs)
@@ -46,19 +42,23 @@ class Task(Generic[P]):
         Job.objects.create(name=self.name, arguments=arguments, key=key, bulk=self.bulk, due_at=due_at)
 
 
-periodic: dict[str, Task[...]] = {}
+tasks: dict[str, Task[...]] = {}
 
 
-def job(every: int | None = None, bulk: bool = False, attempts: int = 3) -> Callable[[Callable[P, object]], Task[P]]:
+def job(
+    name: str, every: int | None = None, bulk: bool = False, attempts: int = 3
+) -> Callable[[Callable[P, object]], Task[P]]:
     """Declare a job. `every` (seconds) puts it on the schedule; a `bulk` job never takes the last free thread."""
 
     def declare(function: Callable[P, object]) -> Task[P]:
-        task = Task(function, every, bulk, attempts)
-        if every:
-            periodic[task.name] = task
+        task = tasks[name] = Task(name, function, every, bulk, attempts)
         return task
 
     return declare
+
+
+def periodic() -> list[Task[...]]:
+    return [task for task in tasks.values() if task.every]
 
 
 def due() -> QuerySet[Job]:
@@ -80,7 +80,7 @@ def run(job_id: int) -> None:
     ours = Job.objects.filter(pk=job_id, attempts=row.attempts)
     allowed = 1
     try:
-        task: Task[...] = import_string(row.name)
+        task = tasks[row.name]
         allowed = task.attempts
         if row.attempts > allowed + MAX_CRASHES:
             raise RuntimeError("its worker died each time")

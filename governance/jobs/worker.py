@@ -28,8 +28,8 @@ app.conf.update(
     broker_connection_max_retries=None,
     beat_scheduler="celery.beat:Scheduler",  # in memory: each periodic job keeps its own state in the database
     beat_schedule={
-        name: {"task": "tick", "schedule": task.every, "args": [name], "options": {"expires": task.every}}
-        for name, task in queue.periodic.items()
+        task.name: {"task": "tick", "schedule": task.every, "args": [task.name], "options": {"expires": task.every}}
+        for task in queue.periodic()
     },
 )
 
@@ -51,7 +51,7 @@ def run(job_id: int) -> None:
 @app.task(name="tick")
 def tick(name: str) -> None:
     close_old_connections()
-    queue.periodic[name].enqueue(key="periodic")
+    queue.tasks[name].enqueue(key="periodic")
 
 
 def _dispatch() -> None:
@@ -86,7 +86,7 @@ def _dispatch_for_ever() -> None:
 @signals.worker_ready.connect
 def _start_dispatching(**_: Any) -> None:
     threading.Thread(target=_dispatch_for_ever, name="dispatcher", daemon=True).start()
-    for task in queue.periodic.values():
+    for task in queue.periodic():
         task.enqueue(key="periodic")
 
 

@@ -48,7 +48,7 @@ def queue_delivery(webhook: Webhook, event: str, summary: str, path: str, data: 
     return delivery
 
 
-@job(bulk=True)  # a slow receiver must not hold every thread
+@job("webhook.deliver", bulk=True)  # a slow receiver must not hold every thread
 def deliver(delivery_id: int) -> None:
     pending = Delivery.objects.filter(pk=delivery_id, state=Delivery.State.PENDING)
     if (delivery := pending.select_related("webhook").first()) is None:

@@ -9,7 +9,7 @@ from marketplace.review.transitions import current_review
 BATCH = 100  # the write lock is held for one batch at a time
 
 
-@job(bulk=True)
+@job("marketplace.fill_queue", bulk=True)
 def queue_known_plugins(marketplace_id: int) -> None:
     with exclusive():
         marketplace = Marketplace.objects.filter(pk=marketplace_id, takes_new_plugins=True).first()

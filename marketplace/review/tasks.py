@@ -55,7 +55,7 @@ def look_again(release: Release, added: Sequence[str] = (), **_: Any) -> None:
     compare_pending(release.plugin_id)
 
 
-@job(every=300, bulk=True)
+@job("review.approve_waiting", every=300, bulk=True)
 def approve_waiting_updates() -> None:
     """Updates become eligible by cooling off, by a waiver, or by the approval of a dependency."""
     for marketplace in Marketplace.objects.filter(auto_approve=True):
@@ -66,7 +66,7 @@ def approve_waiting_updates() -> None:
                 approve_if_eligible(review.pk)
 
 
-@job(every=300)
+@job("waiver.expire", every=300)
 def follow_up_expired_waivers() -> None:
     with exclusive():
         for waiver in Waiver.objects.filter(ended=False, expires_at__lte=timezone.now()):

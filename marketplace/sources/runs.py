@@ -50,7 +50,7 @@ def scan_now(
     return run
 
 
-@job(bulk=True)
+@job("scan.run", bulk=True)
 def perform_run(run_id: int) -> None:
     run = ScanRun.objects.filter(pk=run_id).first()
     if run and not run.is_over:

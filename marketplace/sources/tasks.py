@@ -26,7 +26,7 @@ def last_nightly_time(installation: Installation, now: datetime) -> datetime:
     return today if today <= now else today - timedelta(days=1)
 
 
-@job(every=30)
+@job("scan.start_nightly", every=30)
 def start_nightly_scan() -> None:
     """Also makes up for a night that the server was down."""
     due = last_nightly_time(Installation.load(), timezone.now())
@@ -36,13 +36,13 @@ def start_nightly_scan() -> None:
             runs.queue_scan(SYSTEM, None, ScanRun.Trigger.NIGHTLY)
 
 
-@job(every=3600)
+@job("scan.start_after_upgrade", every=3600)
 def rescan_after_upgrade() -> None:
     if outdated().exists():
         runs.queue_scan(SYSTEM, [], ScanRun.Trigger.UPGRADE)
 
 
-@job(every=300)
+@job("scan.close_abandoned", every=300)
 def close_abandoned_runs() -> None:
     """A worker's run resumes with its job. One whose command was killed, or whose job gave up, ends here."""
     silent = ScanRun.objects.filter(finished_at=None, heartbeat_at__lt=timezone.now() - ABANDONED_AFTER)
@@ -52,7 +52,7 @@ def close_abandoned_runs() -> None:
             runner.Runner(run).finish(ScanRun.State.INTERRUPTED)
 
 
-@job(every=3600)
+@job("scan.expire", every=3600)
 def forget_old_runs() -> None:
     cutoff = Installation.load().retention_cutoff
     ScanRun.objects.filter(finished_at__lt=cutoff).delete()

@@ -20,7 +20,7 @@ def keep_lost_revocations(release: Release, **_: Any) -> None:
     revoke_if_lost(release)
 
 
-@job(every=24 * 3600)
+@job("host_records.expire", every=24 * 3600)
 def expire_records() -> None:
     """Records of revoked releases are an incident's evidence, and are kept."""
     cutoff = Installation.load().retention_cutoff

@@ -24,7 +24,7 @@ SWEEP_SECONDS = 30
 GATHER_SECONDS = 1
 
 
-@job(every=SWEEP_SECONDS)
+@job("bundle.publish_outdated", every=SWEEP_SECONDS)
 def publish_outdated() -> None:
     if outdated().exists():
         republish(outdated(), "Brought up to date")
@@ -49,7 +49,7 @@ def follow_catalog(marketplace: Marketplace, automatic: bool = False, **_: Any) 
         republish(affected_by(marketplace), f"The marketplace {marketplace} changed")
 
 
-@job()
+@job("bundle.reissue_after_restore")
 def reissue_after_restore() -> None:
     """New epochs make open sessions drop what was approved after the backup."""
     reissue_all(SYSTEM)

@@ -10,7 +10,7 @@ from governance.jobs.models import Job
 calls = []
 
 
-@queue.job(attempts=2)
+@queue.job("test.note", attempts=2)
 def note(text):
     calls.append(text)
     if text == "bad":
