@@ -9,12 +9,13 @@ import sys
 import threading
 from pathlib import Path
 
-from agent import __version__, enrollment, service
+from agent import __version__
 from agent.errors import AgentError
-from agent.first_start import register_marketplaces
-from agent.layout import SYSTEMS, Layout, this_system
-from agent.status import describe
-from agent.sync import POLL_SECONDS, Agent
+from agent.host import enrollment, service
+from agent.host.first_start import register_marketplaces
+from agent.host.layout import SYSTEMS, Layout, this_system
+from agent.host.status import describe
+from agent.host.sync import POLL_SECONDS, Agent
 
 
 def main(argv: list[str] | None = None) -> int:

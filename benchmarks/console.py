@@ -30,9 +30,8 @@ VIEWS = [
 def previews():
     """Of the live policy, of a draft that blocks one plugin, and of one that takes every plugin from every host."""
     from governance.audit.log import CLI
-    from policies.fleet.models import LoadRecord
-    from policies.publishing.models import HostGroup
-    from policies.publishing.revisions import draft
+    from policies.groups.revisions import draft
+    from policies.models import HostGroup, LoadRecord
 
     group = HostGroup.default()
     changes = [{"blocked": [LoadRecord.objects.first().plugin_id]}, {"mode": "lockdown"}]
@@ -43,7 +42,7 @@ def previews():
 
 
 def addresses():
-    from marketplace.review.models import Review, Revocation
+    from marketplace.models import Review, Revocation
     from tests.access.routes import routes
 
     update = Review.objects.exclude(baseline=None).first()

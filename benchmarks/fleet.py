@@ -31,9 +31,9 @@ from functools import cache
 from pathlib import Path
 from statistics import median
 
-from agent.bundle import verify
-from agent.server import SOCKET_TIMEOUT
-from agent.sync import POLL_SECONDS, next_delay
+from agent.host.server import SOCKET_TIMEOUT
+from agent.host.sync import POLL_SECONDS, next_delay
+from agent.protocol.bundle import verify
 from benchmarks.servers import REPLAY, start
 from benchmarks.throwaway import throwaway_installation
 from tests.service import free_port
@@ -50,10 +50,9 @@ def seed(hosts, plugins):
     from governance.accounts.models import User
     from governance.audit.log import CLI
     from governance.keys import new_token
-    from marketplace.review.decisions import approve
-    from marketplace.review.listings import changing_catalogs
-    from policies.fleet.models import Host
-    from policies.publishing.models import HostGroup
+    from marketplace.catalog.listings import changing_catalogs
+    from marketplace.decisions.approval import approve
+    from policies.models import Host, HostGroup
     from tests.marketplace.repos import make_release
 
     with changing_catalogs():
@@ -176,7 +175,7 @@ def run(stack, folder, options):
     from django.conf import settings
 
     from governance import site
-    from policies.publishing import signing
+    from policies.bundles import signing
 
     port = free_port()
     site.listen_at("127.0.0.1", port)

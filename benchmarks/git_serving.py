@@ -73,8 +73,8 @@ def plugin_files(name, version):
 def fill_catalog(names, hosts):
     """Approve a release of each name, enrol the hosts, and return their git tokens."""
     from governance.audit.log import CLI
-    from marketplace.review.decisions import approve
-    from marketplace.review.listings import changing_catalogs
+    from marketplace.catalog.listings import changing_catalogs
+    from marketplace.decisions.approval import approve
     from policies.fleet import enrollment
     from tests.marketplace.repos import make_release
 
@@ -196,8 +196,8 @@ def run(stack, folder, options):
     from governance.accounts.models import User
     from governance.accounts.tokens import issue
     from governance.audit.log import CLI
-    from marketplace.releases.models import Release
-    from marketplace.review.decisions import approve
+    from marketplace.decisions.approval import approve
+    from marketplace.models import Release
     from tests.marketplace.repos import make_release
 
     ours = free_port()

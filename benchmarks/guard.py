@@ -16,7 +16,7 @@ from functools import partial
 from pathlib import Path
 from statistics import median
 
-from policies.admission import AdmitList, AdmittedPlugin, AdmittedRelease
+from policies.policy.admission import AdmitList, AdmittedPlugin, AdmittedRelease
 from tests.client.host import Host, Network, missing_prerequisite
 from tests.client.managed import SEC_DEFAULT, admitted, install_guard, sideload
 from tests.client.mods import mod

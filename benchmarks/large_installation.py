@@ -13,13 +13,21 @@ from django.db import transaction
 from django.utils import timezone
 
 from governance.audit.log import CLI
-from marketplace.releases.models import Blob, Plugin, Release, ReleaseCapability, ReleaseFile
-from marketplace.review.models import Listing, Review, ServedCopy, State
-from marketplace.review.revocation import revoke
-from marketplace.sources.models import Source
-from policies.fleet.models import Host, InstalledPlugin, LoadRecord
-from policies.publishing.groups import create_group
-from policies.publishing.models import HostGroup
+from marketplace.decisions.revocation import revoke
+from marketplace.models import (
+    Blob,
+    Listing,
+    Plugin,
+    Release,
+    ReleaseCapability,
+    ReleaseFile,
+    Review,
+    ServedCopy,
+    Source,
+    State,
+)
+from policies.groups.groups import create_group
+from policies.models import Host, HostGroup, InstalledPlugin, LoadRecord
 from tests.marketplace.repos import FETCH, RUN
 from tests.marketplace.reviewing import approved, review_of
 
@@ -109,7 +117,7 @@ def _reviews(model, releases, chance):
         Listing(marketplace=model.marketplace, plugin=release.plugin, release=release) for release in listed.values()
     )
     return ServedCopy.objects.bulk_create(
-        _like(model.served, review=review, digest=_digest(review.pk), code_digest=_digest(review.pk))
+        _like(model.served, review=review, digest=_digest(review.pk), code_fingerprint=_digest(review.pk))
         for review in reviews
         if review.state == State.APPROVED
     )

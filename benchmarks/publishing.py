@@ -27,15 +27,15 @@ def measure(plugin_count, group_count):
     from django.db import transaction
 
     from governance.audit.log import CLI
-    from marketplace.review.decisions import approve
-    from marketplace.review.listings import changing_catalogs
-    from marketplace.review.revocation import revoke
-    from policies.publishing import signing
-    from policies.publishing.groups import create_group
-    from policies.publishing.models import HostGroup
+    from marketplace.catalog.listings import changing_catalogs
+    from marketplace.decisions.approval import approve
+    from marketplace.decisions.revocation import revoke
+    from policies.bundles import signing
+    from policies.groups.groups import create_group
+    from policies.models import HostGroup
     from tests.marketplace.repos import make_release
     from tests.marketplace.reviewing import approved
-    from tests.policies.bundles import delivered, publish
+    from tests.policies.publishing import delivered, publish
 
     for number in range(1, group_count):
         publish(create_group(CLI, f"group-{number}"), blocked=[f"mod-{number}"])

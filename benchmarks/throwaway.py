@@ -16,7 +16,7 @@ def throwaway_installation():
             del os.environ[name]
         os.environ.update(MODGATE_DATA_DIR=f"{folder}/data", DJANGO_SETTINGS_MODULE="governance.settings")
         django.setup()
-        from governance import database
+        from governance.process import database
 
         database.migrate()
         yield Path(folder)

@@ -44,7 +44,7 @@ def main() -> int:
 
             return cli.main(argv)
         case ["lint", *_]:
-            from agent import lint_cli
+            from agent.settings import lint_cli
 
             return lint_cli.main(argv)
     return _manage(argv)
@@ -60,7 +60,7 @@ def _manage(argv: list[str]) -> int:
 
     try:
         django.setup()
-        from governance import database
+        from governance.process import database
 
         owner = get_commands().get(argv[0])
         if owner is None:

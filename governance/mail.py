@@ -1,4 +1,4 @@
-"""The email digest."""
+"""Email to the recipients that the settings name."""
 
 from django.conf import settings
 from django.core.mail import send_mail
@@ -7,8 +7,8 @@ from governance.installation import Installation
 from governance.jobs.queue import job
 
 
-def send_digest(subject: str, text: str) -> None:
-    """Mail the digest's recipients once the current transaction commits."""
+def send_notice(subject: str, text: str) -> None:
+    """Mail the recipients once the current transaction commits."""
     if recipients := Installation.load().digest_recipients.split():
         _send.enqueue(subject=" ".join(subject.split()), text=text, recipients=recipients)
 

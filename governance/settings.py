@@ -97,13 +97,13 @@ INSTALLED_APPS = [
 MIDDLEWARE = [
     # Each `answer_` one replies by itself to its own addresses, which therefore skip all that follows.
     "policies.fleet.middleware.answer_polls",
-    "governance.health.answer_probes",
+    "governance.monitoring.health.answer_probes",
     "django.middleware.security.SecurityMiddleware",
     "marketplace.serving.middleware.answer_git",
     "whitenoise.middleware.WhiteNoiseMiddleware",
-    "governance.logs.log_requests",
+    "governance.monitoring.logs.log_requests",
     "csp.middleware.CSPMiddleware",
-    "governance.failures.refuse_nul",
+    "governance.web.failures.refuse_nul",
     "django.contrib.sessions.middleware.SessionMiddleware",
     "django.middleware.common.CommonMiddleware",
     "django.middleware.csrf.CsrfViewMiddleware",
@@ -128,7 +128,7 @@ TEMPLATES = [
         },
     }
 ]
-CSRF_FAILURE_VIEW = "governance.failures.stale_form"
+CSRF_FAILURE_VIEW = "governance.web.failures.stale_form"
 TIME_ZONE = "UTC"
 USE_I18N = False
 STATIC_URL = "/static/"
@@ -153,7 +153,13 @@ _log_json = env.str("MODGATE_LOG_FORMAT", "json" if DATABASE_URL else "text").lo
 LOGGING: dict[str, Any] = {
     "version": 1,
     "disable_existing_loggers": False,
-    "formatters": {"ours": {"()": "governance.logs.JsonFormatter" if _log_json else "governance.logs.TextFormatter"}},
+    "formatters": {
+        "ours": {
+            "()": "governance.monitoring.logs.JsonFormatter"
+            if _log_json
+            else "governance.monitoring.logs.TextFormatter"
+        }
+    },
     "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "ours"}},
     "root": {"handlers": ["stderr"], "level": "WARNING"},
     "loggers": {
@@ -162,7 +168,7 @@ LOGGING: dict[str, Any] = {
         "governance": {"level": env.str("MODGATE_LOG_LEVEL", "INFO" if _log_json else "WARNING").upper()},
     },
 }
-METRICS = ["governance.metrics.job_gauges", "marketplace.metrics.gauges", "policies.metrics.gauges"]
+METRICS = ["governance.monitoring.metrics.job_gauges", "marketplace.metrics.gauges", "policies.metrics.gauges"]
 EMAIL_URL = env.str("MODGATE_EMAIL_URL", "")
 globals().update(env.email_url_config(EMAIL_URL or "dummymail://"))
 EMAIL_TIMEOUT = 20

@@ -1,10 +1,14 @@
+from importlib import import_module
+
 from django.apps import AppConfig
+
+# Importing these registers their jobs and signal receivers.
+REGISTERING = ("decisions.intake", "decisions.tasks", "sources.tasks")
 
 
 class MarketplaceConfig(AppConfig):
     name = "marketplace"
 
     def ready(self) -> None:
-        # Importing them registers their jobs and signal receivers.
-        import marketplace.review.tasks
-        import marketplace.sources.tasks  # noqa: F401
+        for module in REGISTERING:
+            import_module(f"{self.name}.{module}")

@@ -6,9 +6,8 @@ from collections.abc import Iterator
 from django.db.models import Max
 from prometheus_client.core import Metric
 
-from governance.metrics import age, gauge
-from marketplace.review.models import Review, State
-from marketplace.sources.models import ScanRun, Source
+from governance.monitoring.metrics import age, gauge
+from marketplace.models import Review, ScanRun, Source, State
 
 
 def gauges() -> Iterator[Metric]:

@@ -1,10 +1,14 @@
+from importlib import import_module
+
 from django.apps import AppConfig
+
+# Importing these registers their jobs and signal receivers.
+REGISTERING = ("bundles.tasks", "fleet.tasks", "groups.receivers")
 
 
 class PoliciesConfig(AppConfig):
     name = "policies"
 
     def ready(self) -> None:
-        # Importing them registers their jobs and signal receivers.
-        import policies.fleet.tasks
-        import policies.publishing.tasks  # noqa: F401
+        for module in REGISTERING:
+            import_module(f"{self.name}.{module}")

@@ -4,10 +4,9 @@ from collections.abc import Iterator
 
 from prometheus_client.core import Metric
 
-from governance.metrics import counts, gauge
-from policies.fleet.models import Host
+from governance.monitoring.metrics import counts, gauge
 from policies.fleet.status import count_by_status
-from policies.publishing.models import HostGroup
+from policies.models import Host, HostGroup
 
 
 def gauges() -> Iterator[Metric]:

@@ -10,10 +10,12 @@ from django.urls import reverse
 from governance.accounts import people
 from governance.accounts.models import User
 from governance.accounts.roles import Role
-from governance.audit.log import Actor, exclusive, record, save_changes
+from governance.audit.log import Actor, record, save_changes
 from governance.audit.models import AuditEvent
 from governance.errors import Refused
+from governance.events import Event
 from governance.site import site_url
+from governance.write_lock import exclusive
 
 FIRST_ADMIN_LINK_LIFE = timedelta(days=1)
 _FIRST_ADMIN = "(first-admin link)"
@@ -50,7 +52,7 @@ def password_link(actor: Actor, user: User) -> str:
         raise Refused(f"{user} signs in through your identity provider, and so has no password here.")
     if not user.is_active:
         raise Refused(f"{user} is deactivated. Activate the account first.")
-    record(actor, "user.invite", user)
+    record(actor, Event.USER_INVITE, user)
     return site_url() + reverse("set-password", args=[user.pk, default_token_generator.make_token(user)])
 
 
@@ -65,5 +67,5 @@ def check_password_link(user_id: int, token: str) -> User:
 def set_password(user_id: int, token: str, password: str) -> User:
     user = check_password_link(user_id, token)
     user.set_password(password)
-    save_changes(user, "user.set_password", user, {"password": user.password})
+    save_changes(user, Event.USER_SET_PASSWORD, user, {"password": user.password})
     return user

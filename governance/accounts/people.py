@@ -10,8 +10,10 @@ from django.db.models import QuerySet
 from governance.accounts import tokens
 from governance.accounts.models import User
 from governance.accounts.roles import Role
-from governance.audit.log import Actor, exclusive, record, save_changes
+from governance.audit.log import Actor, record, save_changes
 from governance.errors import Conflict
+from governance.events import Event
+from governance.write_lock import exclusive
 
 # Owns the tokens made on the command line without a user, so that they all count as one person.
 OPERATOR = "operator"
@@ -24,7 +26,7 @@ def admins_who_can_sign_in() -> QuerySet[User]:
 def add(actor: Actor, fields: Mapping[str, Any], password: str | None = None) -> User:
     user = User()
     user.set_password(password)
-    save_changes(actor, "user.create", user, fields)
+    save_changes(actor, Event.USER_CREATE, user, fields)
     return user
 
 
@@ -36,7 +38,7 @@ def find_or_add(actor: Actor, username: str, role: str) -> User:
 @exclusive()
 def update(actor: Actor, user: User, changes: Mapping[str, Any]) -> None:
     had_an_admin = admins_who_can_sign_in().exists()
-    changed = save_changes(actor, "user.update", user, changes)
+    changed = save_changes(actor, Event.USER_UPDATE, user, changes)
     if isinstance(actor, User) and had_an_admin and not admins_who_can_sign_in().exists():
         raise Conflict(f"{user} is the last admin. Make someone else an admin first.")
     if changed and not user.is_active:
@@ -49,10 +51,10 @@ def end_access(actor: Actor, user: User) -> None:
     for token in user.tokens.filter(revoked_at=None):
         tokens.revoke(actor, token)
     # Sessions and invitations are bound to the password's hash.
-    save_changes(actor, "user.end_access", user, {"password": make_password(None)})
+    save_changes(actor, Event.USER_END_ACCESS, user, {"password": make_password(None)})
 
 
 @exclusive()
 def reset_mfa(actor: Actor, user: User) -> None:
     removed, _ = Authenticator.objects.filter(user=user).delete()
-    record(actor, "user.reset_mfa", user, before={"factors": removed}, after={"factors": 0})
+    record(actor, Event.USER_RESET_MFA, user, before={"factors": removed}, after={"factors": 0})

@@ -10,6 +10,7 @@ from django.http import HttpRequest
 
 from governance.accounts.models import User
 from governance.audit.log import record
+from governance.events import Event
 
 
 class AccountAdapter(DefaultAccountAdapter):  # type: ignore[misc]
@@ -18,12 +19,12 @@ class AccountAdapter(DefaultAccountAdapter):  # type: ignore[misc]
 
 
 _ACTIONS = {
-    account_signals.user_logged_in: "user.sign_in",
-    account_signals.password_changed: "user.set_password",
-    mfa_signals.authenticator_added: "user.add_factor",
-    mfa_signals.authenticator_removed: "user.remove_factor",
-    mfa_signals.authenticator_reset: "user.renew_recovery_codes",
-    mfa_signals.authentication_failed: "user.wrong_code",
+    account_signals.user_logged_in: Event.USER_SIGN_IN,
+    account_signals.password_changed: Event.USER_SET_PASSWORD,
+    mfa_signals.authenticator_added: Event.USER_ADD_FACTOR,
+    mfa_signals.authenticator_removed: Event.USER_REMOVE_FACTOR,
+    mfa_signals.authenticator_reset: Event.USER_RENEW_RECOVERY_CODES,
+    mfa_signals.authentication_failed: Event.USER_WRONG_CODE,
 }
 
 
@@ -34,7 +35,7 @@ def _record_action(signal: object, user: User, **_: Any) -> None:
 def _record_wrong_password(credentials: dict[str, str], **_: Any) -> None:
     # Unknown names are left out: they are often a password typed in the wrong field.
     if user := User.objects.filter(username__iexact=credentials.get("username", "")).first():
-        record("(stranger)", "user.wrong_password", user)
+        record("(stranger)", Event.USER_WRONG_PASSWORD, user)
 
 
 for _signal in _ACTIONS:

@@ -16,8 +16,8 @@ from django.http import HttpRequest, HttpResponse
 from governance.accounts import people
 from governance.accounts.models import User
 from governance.accounts.roles import Role
-from governance.audit.log import exclusive
-from governance.failures import failure
+from governance.web.failures import failure
+from governance.write_lock import exclusive
 
 log = logging.getLogger(__name__)
 PROVIDER = "(identity provider)"

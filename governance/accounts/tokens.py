@@ -9,8 +9,10 @@ from django.utils import timezone
 from governance import keys
 from governance.accounts.models import Token, User
 from governance.accounts.roles import ADMINS, AUDITORS, covers
-from governance.audit.log import Actor, exclusive, record, save_changes
+from governance.audit.log import Actor, record, save_changes
 from governance.errors import Refused
+from governance.events import Event
+from governance.write_lock import exclusive
 
 DEFAULT_DAYS = 90
 MAX_DAYS = 366
@@ -35,7 +37,7 @@ def issue(
     secret, hashed = keys.new_token("mgt")
     token = Token(hash=hashed, parent=parent)
     fields = {"owner": owner, "name": name, "role": role, "read_only": read_only, "expires_at": expires_at}
-    save_changes(actor, "token.create", token, fields)
+    save_changes(actor, Event.TOKEN_CREATE, token, fields)
     return token, secret
 
 
@@ -49,7 +51,7 @@ def revoke(actor: Actor, token: Token) -> None:
         if other.pk in ended or other.parent_id in ended:
             ended.add(other.pk)
             Token.objects.filter(pk=other.pk).update(revoked_at=timezone.now())
-            record(actor, "token.revoke", other, before={"revoked": False}, after={"revoked": True})
+            record(actor, Event.TOKEN_REVOKE, other, before={"revoked": False}, after={"revoked": True})
     token.refresh_from_db()
 
 

@@ -12,7 +12,7 @@ from rest_framework.throttling import UserRateThrottle
 from governance.accounts import tokens
 from governance.accounts.models import User
 from governance.accounts.roles import ADMINS
-from governance.http import credentials
+from governance.web.http import credentials
 
 if TYPE_CHECKING:  # DRF's views import this module while they load
     from rest_framework.views import APIView

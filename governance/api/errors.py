@@ -10,6 +10,7 @@ from rest_framework.response import Response
 from rest_framework.views import exception_handler
 
 from governance.errors import Conflict, Refused
+from governance.web.failures import error_body
 
 
 class ErrorSerializer(serializers.Serializer[Any]):
@@ -23,10 +24,6 @@ class ErrorSerializer(serializers.Serializer[Any]):
 class _Conflict(exceptions.APIException):
     status_code = 409
     default_code = "conflict"
-
-
-def error_body(code: str, detail: str, errors: dict[str, list[str]] | None = None) -> dict[str, Any]:
-    return {"code": code, "detail": detail, "errors": errors or {}}
 
 
 def handle(error: Exception, context: dict[str, Any]) -> Response | None:

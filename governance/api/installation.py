@@ -7,6 +7,7 @@ from rest_framework.response import Response
 from governance.accounts.roles import ADMINS
 from governance.api.base import ApiViewSet
 from governance.audit.log import save_changes
+from governance.events import Event
 from governance.installation import Installation
 
 
@@ -32,7 +33,9 @@ class SettingsViewSet(ApiViewSet):
         return Response(SettingsSerializer(Installation.load()).data)
 
     def partial_update(self, request: Request) -> Response:
-        save_changes(self.actor, "settings.update", Installation.load(), self.parsed(SettingsSerializer, partial=True))
+        save_changes(
+            self.actor, Event.SETTINGS_UPDATE, Installation.load(), self.parsed(SettingsSerializer, partial=True)
+        )
         return self.retrieve(request)
 
 

@@ -4,7 +4,7 @@ from django.db.models import QuerySet
 from rest_framework.pagination import PageNumberPagination
 from rest_framework.request import Request
 
-from governance.ordering import in_stable_order
+from governance.web.ordering import in_stable_order
 
 if TYPE_CHECKING:  # DRF's views import this module while they load
     from rest_framework.views import APIView

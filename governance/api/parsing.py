@@ -9,7 +9,7 @@ from rest_framework.exceptions import ParseError
 from rest_framework.parsers import JSONParser
 
 from governance.errors import TooLarge
-from governance.http import read_body
+from governance.web.http import read_body
 
 MAX_BYTES = 2 * 1024 * 1024
 

@@ -8,8 +8,8 @@ from django.db.models import QuerySet
 from django.http import StreamingHttpResponse
 
 from governance.audit.models import AuditEvent
-from governance.http import attachment
 from governance.installation import Installation
+from governance.web.http import attachment
 
 
 class Verdict(NamedTuple):

@@ -1,51 +1,37 @@
 """Making a change and its audit row in one transaction."""
 
 import json
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from typing import Any
 
+from django.contrib.auth.base_user import AbstractBaseUser
 from django.core.exceptions import ValidationError
-from django.db import connection, models, transaction
+from django.db import models
 from django.utils import timezone
 
-from governance.accounts.models import User
 from governance.audit.models import AuditEvent
 from governance.errors import Refused
+from governance.events import Event
 from governance.installation import Installation
+from governance.write_lock import exclusive
 
-Actor = User | str
+Actor = AbstractBaseUser | str
 SYSTEM = "(modgate)"  # no user name can hold a bracket, so nobody can pass for these
 CLI = "(command line)"
 
-_WRITE_LOCK = int.from_bytes(b"modgate")
 _SECRET_FIELDS = ("password", "secret", "credential")
-
-
-@contextmanager
-def exclusive() -> Iterator[None]:
-    """A transaction that no other `exclusive` one overlaps, on any node.
-
-    The audit chain needs one order anyway, and taking its lock first means that decisions cannot race or deadlock.
-    SQLite's immediate transactions already work this way.
-    """
-    with transaction.atomic():
-        if connection.vendor == "postgresql":
-            with connection.cursor() as cursor:
-                cursor.execute("SELECT pg_advisory_xact_lock(%s)", [_WRITE_LOCK])
-        yield
 
 
 @exclusive()
 def record(
     actor: Actor,
-    action: str,
+    action: Event,
     target: models.Model | None = None,
     *,
     before: Mapping[str, Any] | None = None,
     after: Mapping[str, Any] | None = None,
 ) -> AuditEvent:
-    token = actor.token if isinstance(actor, User) else None
+    token = getattr(actor, "token", None)
     event = AuditEvent(
         at=timezone.now(),
         actor=str(actor)[:300],
@@ -65,7 +51,7 @@ def record(
 
 
 @exclusive()
-def save_changes(actor: Actor, action: str, instance: models.Model, changes: Mapping[str, Any]) -> bool:
+def save_changes(actor: Actor, action: Event, instance: models.Model, changes: Mapping[str, Any]) -> bool:
     """Set, validate and save fields, and record those that changed. Returns whether any did."""
     is_new = instance._state.adding
     before = {}

@@ -15,12 +15,14 @@ from django.db.migrations.recorder import MigrationRecorder
 from django.dispatch import Signal
 from django.utils import timezone
 
-from governance import database, keys
+from governance import keys
 from governance.audit.log import CLI, SYSTEM, record
 from governance.audit.models import AuditEvent
 from governance.backup import tables
 from governance.backup.save import FORMAT, MANIFEST
 from governance.errors import Refused
+from governance.events import Event
+from governance.process import database
 
 DAMAGE = (BadZipFile, zlib.error, EOFError, KeyError, TypeError, ValueError, ValidationError, DataError, IntegrityError)
 
@@ -44,7 +46,7 @@ def restore(path: Path, replace: bool = False) -> int:
         raise Refused(f"{path} is not a whole Modgate backup, so nothing was changed: {error}") from error
     shutil.rmtree(settings.CACHE_DIR, ignore_errors=True)  # it describes the data that was here before
     database.migrate()
-    record(CLI, "installation.restore", after={"made_at": manifest["made_at"], "rows": rows})
+    record(CLI, Event.INSTALLATION_RESTORE, after={"made_at": manifest["made_at"], "rows": rows})
     restored.send(None)
     return rows
 

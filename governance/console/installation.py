@@ -7,6 +7,7 @@ from django.urls import path
 
 from governance.audit.log import save_changes
 from governance.console.base import FormPage
+from governance.events import Event
 from governance.installation import Installation
 
 
@@ -25,7 +26,7 @@ class SettingsPage(FormPage):
         return {**super().get_form_kwargs(), "instance": Installation.load()}
 
     def perform(self, form: SettingsForm) -> str:
-        save_changes(self.actor, "settings.update", form.instance, form.cleaned_data)
+        save_changes(self.actor, Event.SETTINGS_UPDATE, form.instance, form.cleaned_data)
         messages.success(self.request, "Saved.")
         if form.instance.digest_recipients and not settings.EMAIL_URL:
             messages.warning(self.request, "No email is sent until MODGATE_EMAIL_URL names a mail server.")

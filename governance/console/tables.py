@@ -9,8 +9,8 @@ from django.core.paginator import Paginator
 from django.db.models import QuerySet
 from django_tables2.rows import BoundRow
 
-from governance.ordering import in_stable_order
-from governance.templatetags.console import badge, when
+from governance.console.labels import badge, when
+from governance.web.ordering import in_stable_order
 
 
 class Table(tables.Table):  # type: ignore[misc]

@@ -51,7 +51,8 @@ def job(
     """Declare a job. `every` (seconds) puts it on the schedule; a `bulk` job never takes the last free thread."""
 
     def declare(function: Callable[P, object]) -> Task[P]:
-        task = tasks[name] = Task(name, function, every, bulk, attempts)
+        task = Task(name, function, every, bulk, attempts)
+        tasks[name] = task
         return task
 
     return declare

@@ -10,6 +10,7 @@ import urllib3
 from django.utils import timezone
 
 from governance import keys
+from governance.events import Event
 from governance.jobs.queue import job
 from governance.site import site_url
 from governance.webhooks import events
@@ -19,7 +20,7 @@ RETRY_SECONDS = (10, 60, 300, 900, 2700)
 TIMEOUT_SECONDS = 10
 
 
-def notify(event: str, summary: str, path: str = "/", **data: Any) -> None:
+def notify(event: Event, summary: str, path: str = "/", **data: Any) -> None:
     """Tell each webhook that asked for `event`, once the current transaction commits."""
     if event not in events.EVENTS:
         raise ValueError(f"{event} is not in EVENTS, so no webhook could ask for it.")

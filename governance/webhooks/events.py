@@ -1,26 +1,27 @@
-"""The events that webhooks can ask for, and the patterns that name them. docs/api.md says when each is sent."""
+"""The events that webhooks can ask for, and the patterns that name them."""
 
 from fnmatch import filter as matching
 
 from governance.errors import Refused
+from governance.events import Event
 
 EVENTS = (
-    "release.pending",
-    "release.signed",
-    "release.approved",
-    "release.rejected",
-    "release.withdrawn",
-    "release.revoked",
-    "release.flagged",
-    "plugin.revoked",
-    "revocation.recovered",
-    "listing.changed",
-    "request.created",
-    "request.answered",
-    "scan.finished",
-    "policy.published",
-    "policy.degraded",
-    "policy.failed",
+    Event.RELEASE_PENDING,
+    Event.RELEASE_SIGNED,
+    Event.RELEASE_APPROVED,
+    Event.RELEASE_REJECTED,
+    Event.RELEASE_WITHDRAWN,
+    Event.RELEASE_REVOKED,
+    Event.RELEASE_FLAGGED,
+    Event.PLUGIN_REVOKED,
+    Event.REVOCATION_RECOVERED,
+    Event.LISTING_CHANGED,
+    Event.REQUEST_CREATED,
+    Event.REQUEST_ANSWERED,
+    Event.SCAN_FINISHED,
+    Event.POLICY_PUBLISHED,
+    Event.POLICY_DEGRADED,
+    Event.POLICY_FAILED,
 )
 
 

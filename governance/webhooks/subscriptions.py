@@ -10,11 +10,13 @@ from django.core.exceptions import ValidationError
 from django.core.validators import URLValidator
 
 from governance import keys
-from governance.audit.log import Actor, exclusive, record, save_changes
+from governance.audit.log import Actor, record, save_changes
 from governance.errors import Refused
+from governance.events import Event
 from governance.webhooks import events
 from governance.webhooks.delivery import queue_delivery
 from governance.webhooks.models import Delivery, Webhook
+from governance.write_lock import exclusive
 
 
 def add(actor: Actor, fields: Mapping[str, Any]) -> tuple[Webhook, str]:
@@ -22,19 +24,19 @@ def add(actor: Actor, fields: Mapping[str, Any]) -> tuple[Webhook, str]:
     events.check(fields.get("events", ""))
     secret, _ = keys.new_token("mgw")
     webhook = Webhook(signing_secret=keys.encrypt(secret))
-    save_changes(actor, "webhook.create", webhook, {**_without_url(fields), **_address(fields.get("url", ""))})
+    save_changes(actor, Event.WEBHOOK_CREATE, webhook, {**_without_url(fields), **_address(fields.get("url", ""))})
     return webhook, secret
 
 
 def update(actor: Actor, webhook: Webhook, fields: Mapping[str, Any]) -> None:
     events.check(fields.get("events", ""))
     address = _address(fields["url"]) if fields.get("url") else {}
-    save_changes(actor, "webhook.update", webhook, {**_without_url(fields), **address})
+    save_changes(actor, Event.WEBHOOK_UPDATE, webhook, {**_without_url(fields), **address})
 
 
 @exclusive()
 def remove(actor: Actor, webhook: Webhook) -> None:
-    record(actor, "webhook.delete", webhook, before={"host": webhook.host, "events": webhook.events})
+    record(actor, Event.WEBHOOK_DELETE, webhook, before={"host": webhook.host, "events": webhook.events})
     webhook.delete()
 
 

@@ -7,10 +7,9 @@ from rest_framework.routers import SimpleRouter
 from governance.accounts.roles import REVIEWERS
 from governance.api.base import ApiViewSet
 from marketplace.api.fields import IdField
-from marketplace.releases.models import Release
+from marketplace.filters import CommentFilter
+from marketplace.models import Comment, Release
 from marketplace.review.comments import add_comment
-from marketplace.review.filters import CommentFilter
-from marketplace.review.models import Comment
 
 
 class CommentSerializer(serializers.ModelSerializer[Comment]):

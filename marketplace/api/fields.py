@@ -5,7 +5,7 @@ from typing import Any
 from django.db.models import BigIntegerField
 from rest_framework import serializers
 
-from marketplace.review.models import Marketplace
+from marketplace.models import Marketplace
 from scanner.report import Reach
 
 

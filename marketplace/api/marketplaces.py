@@ -16,10 +16,11 @@ from governance.api.base import ApiViewSet
 from governance.site import git_url
 from marketplace.api.fields import MarketplaceField
 from marketplace.api.reviews import ReviewSerializer
-from marketplace.review import marketplaces
-from marketplace.review.filters import RuleFilter
-from marketplace.review.models import MARKETPLACE_NAME, Marketplace, Rule
-from marketplace.serving.catalog import catalog_of, catalog_url
+from marketplace.catalog.entries import catalog_of, catalog_url
+from marketplace.filters import RuleFilter
+from marketplace.marketplaces import marketplaces
+from marketplace.marketplaces.rules import RULE_FIELDS, add_rule, remove_rule, rule_matches
+from marketplace.models import MARKETPLACE_NAME, Marketplace, Rule
 
 
 class MarketplaceSerializer(serializers.ModelSerializer[Marketplace]):
@@ -42,7 +43,7 @@ class RuleSerializer(serializers.ModelSerializer[Rule]):
 
     class Meta:
         model = Rule
-        fields = ["id", "marketplace", *marketplaces.RULE_FIELDS]
+        fields = ["id", "marketplace", *RULE_FIELDS]
         validators: list[Any] = []  # the service reports a duplicate, under the write lock
 
 
@@ -84,16 +85,16 @@ class RuleViewSet(
     filterset_class = RuleFilter
 
     def perform_create(self, serializer: serializers.BaseSerializer[Any]) -> None:
-        serializer.instance = marketplaces.add_rule(self.actor, **serializer.validated_data)
+        serializer.instance = add_rule(self.actor, **serializer.validated_data)
 
     def perform_destroy(self, instance: Rule) -> None:
-        marketplaces.remove_rule(self.actor, instance)
+        remove_rule(self.actor, instance)
 
     @extend_schema(responses=ReviewSerializer(many=True), filters=False)
     @action(detail=False, methods=["post"], pagination_class=None)
     def preview(self, request: Request) -> Response:
         """The listed releases that a rule would cover. Nothing is saved."""
-        covered = marketplaces.rule_matches(Rule(**self.parsed(RuleSerializer)))
+        covered = rule_matches(Rule(**self.parsed(RuleSerializer)))
         return Response(ReviewSerializer(covered, many=True).data)
 
 

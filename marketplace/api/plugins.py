@@ -13,11 +13,11 @@ from governance.accounts.roles import ADMINS, EVERYONE, REVIEWERS
 from governance.api.base import ApiViewSet
 from marketplace.api.fields import InMarketplaceSerializer, MarketplaceField, ReasonSerializer
 from marketplace.api.reports import CapabilitySerializer, ReleaseSummarySerializer
-from marketplace.releases.models import PLUGIN_IN_URL, Plugin
-from marketplace.review import listings, revocation
-from marketplace.review.browsing import catalog_plugins, offered_description, offered_release, readme_for
-from marketplace.review.filters import PluginFilter
-from marketplace.review.models import Listing
+from marketplace.catalog import listings
+from marketplace.catalog.browsing import catalog_plugins, offered_description, offered_release, readme_for
+from marketplace.decisions import revocation
+from marketplace.filters import PluginFilter
+from marketplace.models import PLUGIN_IN_URL, Listing, Plugin
 
 
 class ListingSerializer(serializers.ModelSerializer[Listing]):

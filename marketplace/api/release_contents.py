@@ -16,12 +16,11 @@ from governance.api.base import ApiViewSet
 from governance.errors import Refused
 from marketplace.api import reports
 from marketplace.api.fields import IdField, InMarketplaceSerializer
-from marketplace.releases.models import Release
+from marketplace.models import Marketplace, Release
 from marketplace.releases.store import read_file
 from marketplace.rendering.diff import diff_file
 from marketplace.rendering.source import NotShown
 from marketplace.review.comparison import capability_diff, changed_files
-from marketplace.review.models import Marketplace
 
 
 class PathSerializer(serializers.Serializer[Any]):

@@ -14,10 +14,11 @@ from rest_framework.routers import SimpleRouter
 from governance.accounts.roles import REVIEWERS
 from marketplace.api.fields import InMarketplaceSerializer, MarketplaceField, ReachField, ReasonSerializer
 from marketplace.api.release_contents import ReleaseContents
-from marketplace.releases.models import Release
-from marketplace.review import attention, decisions, listings, revocation
-from marketplace.review.filters import ReleaseFilter
-from marketplace.review.models import DEFAULT_MARKETPLACE, Review, State
+from marketplace.catalog import listings
+from marketplace.decisions import approval, revocation
+from marketplace.filters import ReleaseFilter
+from marketplace.models import DEFAULT_MARKETPLACE, Release, Review, State
+from marketplace.review import attention
 
 
 class StandingSerializer(serializers.ModelSerializer[Review]):
@@ -84,7 +85,7 @@ class ReleaseViewSet(mixins.ListModelMixin, mixins.RetrieveModelMixin, ReleaseCo
     @action(detail=True, methods=["post"])
     def approve(self, request: Request, pk: str) -> Response:
         """Approve it. The answer is 202, and the release stays pending, while it needs a second person."""
-        response = self._decide(decisions.approve, ApprovalSerializer)
+        response = self._decide(approval.approve, ApprovalSerializer)
         response.status_code = 202 if response.data["state"] == State.PENDING else 200
         return response
 
@@ -92,19 +93,19 @@ class ReleaseViewSet(mixins.ListModelMixin, mixins.RetrieveModelMixin, ReleaseCo
     @action(detail=True, methods=["post"])
     def reject(self, request: Request, pk: str) -> Response:
         """Reject it. Developers who asked for the plugin see the reason."""
-        return self._decide(decisions.reject, RejectionSerializer)
+        return self._decide(approval.reject, RejectionSerializer)
 
     @extend_schema(request=InMarketplaceSerializer)
     @action(detail=True, methods=["post"])
     def reopen(self, request: Request, pk: str) -> Response:
         """Put a rejected release back in the queue."""
-        return self._decide(decisions.reopen, InMarketplaceSerializer)
+        return self._decide(approval.reopen, InMarketplaceSerializer)
 
     @extend_schema(request=WithdrawalSerializer)
     @action(detail=True, methods=["post"])
     def withdraw(self, request: Request, pk: str) -> Response:
         """Take an approval back in one marketplace, without an incident."""
-        return self._decide(decisions.withdraw, WithdrawalSerializer)
+        return self._decide(approval.withdraw, WithdrawalSerializer)
 
     @extend_schema(request=ReasonSerializer)
     @action(detail=True, methods=["post"])
@@ -116,7 +117,7 @@ class ReleaseViewSet(mixins.ListModelMixin, mixins.RetrieveModelMixin, ReleaseCo
     @action(detail=True, methods=["post"])
     def submit(self, request: Request, pk: str) -> Response:
         """Put it in another marketplace's queue."""
-        return self._decide(decisions.submit, InMarketplaceSerializer)
+        return self._decide(approval.submit, InMarketplaceSerializer)
 
     @extend_schema(request=InMarketplaceSerializer)
     @action(detail=True, methods=["post"])

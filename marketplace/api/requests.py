@@ -11,9 +11,9 @@ from rest_framework.routers import SimpleRouter
 from governance.accounts.roles import EVERYONE, REVIEWERS, STAFF
 from governance.api.base import ApiViewSet
 from marketplace.api.fields import InMarketplaceSerializer, MarketplaceField
-from marketplace.review import requests
-from marketplace.review.filters import RequestFilter
-from marketplace.review.models import PluginRequest, Requester
+from marketplace.filters import RequestFilter
+from marketplace.models import PluginRequest, Requester
+from marketplace.requests import answers
 
 
 class RequesterSerializer(serializers.ModelSerializer[Requester]):
@@ -59,18 +59,18 @@ class RequestViewSet(mixins.ListModelMixin, mixins.RetrieveModelMixin, ApiViewSe
             return self.queryset
         people = Requester.objects.select_related("user")
         shown = people if self.actor.has_role(STAFF) else people.filter(user=self.actor)
-        return requests.visible_requests(self.actor).prefetch_related(Prefetch("requesters", shown))
+        return answers.visible_requests(self.actor).prefetch_related(Prefetch("requesters", shown))
 
     @extend_schema(request=NewWishSerializer, responses={201: WishSerializer})
     def create(self, request: Request) -> Response:
         """Ask for a plugin. If someone already has, this joins their request."""
-        opened = requests.request_plugin(self.actor, **self.parsed(NewWishSerializer))
+        opened = answers.request_plugin(self.actor, **self.parsed(NewWishSerializer))
         return Response(self.get_serializer(self.get_queryset().get(pk=opened.pk)).data, status=201)
 
     @extend_schema(request=AnswerSerializer)
     @action(detail=True, methods=["post"], write_roles=REVIEWERS)
     def decline(self, request: Request, pk: str) -> Response:
-        declined = requests.decline(self.actor, self.get_object(), **self.parsed(AnswerSerializer))
+        declined = answers.decline(self.actor, self.get_object(), **self.parsed(AnswerSerializer))
         return Response(self.get_serializer(self.get_queryset().get(pk=declined.pk)).data)
 
 

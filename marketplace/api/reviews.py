@@ -14,9 +14,10 @@ from governance.api.base import ApiViewSet
 from governance.errors import Refused
 from marketplace.api.fields import IdField, MarketplaceField
 from marketplace.api.reports import LocatedSerializer, ReleaseSummarySerializer, strings
-from marketplace.review import automatic, blockers, bulk, concerns
-from marketplace.review.filters import ReviewFilter
-from marketplace.review.models import Review, State
+from marketplace.decisions import automatic, bulk
+from marketplace.filters import ReviewFilter
+from marketplace.models import Review, State
+from marketplace.review import blockers, concerns
 
 
 class ReviewSerializer(serializers.ModelSerializer[Review]):
@@ -81,7 +82,7 @@ class BulkDecisionSerializer(serializers.Serializer[Any]):
     reason = serializers.CharField(default="", allow_blank=True)
 
 
-class OutcomeSerializer(serializers.Serializer[Any]):
+class BulkResultSerializer(serializers.Serializer[Any]):
     review = serializers.IntegerField(source="review.pk")
     state = serializers.ChoiceField(State.choices, source="review.state")
     error = serializers.CharField(help_text="Empty when the decision was taken.")
@@ -102,7 +103,7 @@ class ReviewViewSet(mixins.ListModelMixin, mixins.RetrieveModelMixin, ApiViewSet
     def get_serializer_class(self) -> type[ReviewSerializer]:
         return ReviewDetailSerializer if self.action == "retrieve" else ReviewSerializer
 
-    @extend_schema(request=BulkDecisionSerializer, responses=OutcomeSerializer(many=True), filters=False)
+    @extend_schema(request=BulkDecisionSerializer, responses=BulkResultSerializer(many=True), filters=False)
     @action(detail=False, methods=["post"], pagination_class=None)
     def decide(self, request: Request) -> Response:
         """Approve or reject several at once. Each succeeds or fails by itself."""
@@ -111,7 +112,7 @@ class ReviewViewSet(mixins.ListModelMixin, mixins.RetrieveModelMixin, ApiViewSet
         if unknown := [str(pk) for pk in body["reviews"] if pk not in found]:
             raise Refused(f"There is no review with the id {', '.join(unknown)}.")
         outcomes = bulk.decide_many(self.actor, [found[pk] for pk in body["reviews"]], body["decision"], body["reason"])
-        return Response(OutcomeSerializer(outcomes, many=True).data)
+        return Response(BulkResultSerializer(outcomes, many=True).data)
 
 
 router = SimpleRouter()

@@ -11,9 +11,9 @@ from rest_framework.routers import SimpleRouter
 
 from governance.accounts.roles import REVIEWERS
 from governance.api.base import ApiViewSet
+from marketplace.models import ScanEvent, ScanRun
 from marketplace.sources import runs
 from marketplace.sources.filters import ScanEventFilter, ScanRunFilter
-from marketplace.sources.models import ScanEvent, ScanRun
 
 
 class ScanRunSerializer(serializers.ModelSerializer[ScanRun]):

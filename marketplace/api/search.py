@@ -12,7 +12,7 @@ from rest_framework.utils.urls import remove_query_param, replace_query_param
 
 from governance.api.base import ApiViewSet
 from governance.api.pagination import Pages
-from marketplace.releases.models import Release
+from marketplace.models import Release
 from marketplace.releases.search import ReleaseSearch
 
 

@@ -15,11 +15,11 @@ from rest_framework.routers import SimpleRouter
 
 from governance.accounts.roles import REVIEWERS
 from governance.api.base import ApiViewSet
-from governance.http import read_body
+from governance.web.http import read_body
 from marketplace.api.scan_runs import ScanReportSerializer, ScanRunSerializer
+from marketplace.models import ScanRun, Source
 from marketplace.sources import push, registry, runs
 from marketplace.sources.filters import SourceFilter, listed_sources
-from marketplace.sources.models import ScanRun, Source
 
 MAX_PUSH_BYTES = 25 * 2**20  # the most that GitHub sends
 

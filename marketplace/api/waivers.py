@@ -11,9 +11,9 @@ from rest_framework.routers import SimpleRouter
 from governance.accounts.roles import REVIEWERS
 from governance.api.base import ApiViewSet
 from marketplace.api.fields import IdField, MarketplaceField
+from marketplace.filters import WaiverFilter
+from marketplace.models import Review, Waiver
 from marketplace.review import waivers
-from marketplace.review.filters import WaiverFilter
-from marketplace.review.models import Review, Waiver
 
 
 class WaiverSerializer(serializers.ModelSerializer[Waiver]):

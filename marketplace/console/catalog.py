@@ -12,18 +12,18 @@ from django.utils.text import Truncator
 
 from governance.accounts.roles import ADMINS, EVERYONE, REVIEWERS, STAFF
 from governance.console.base import Action, Page, Table
-from governance.templatetags.console import badge
+from governance.console.labels import badge
+from marketplace.catalog.browsing import catalog_plugins, offered_description, offered_release, readme_for
 from marketplace.console.columns import ReachColumn, with_standings
 from marketplace.console.kinds import ListByCapability
 from marketplace.console.plugin_lists import PLUGIN, HistoryTable
-from marketplace.releases.models import Plugin, Release
-from marketplace.rendering.footprint import grouped
+from marketplace.console.widgets.footprint import grouped
+from marketplace.console.widgets.releases import reveal, version
+from marketplace.decisions import revocation
+from marketplace.filters import PluginFilter
+from marketplace.models import Plugin, Release
 from marketplace.rendering.readme import render_readme
-from marketplace.review import revocation
-from marketplace.review.browsing import catalog_plugins, offered_description, offered_release, readme_for
-from marketplace.review.filters import PluginFilter
-from marketplace.review.requests import visible_requests
-from marketplace.templatetags.releases import reveal, version
+from marketplace.requests.answers import visible_requests
 
 RELEASES_SHOWN = 10
 

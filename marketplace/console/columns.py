@@ -6,10 +6,9 @@ import django_tables2 as tables
 from django.db.models import Prefetch, QuerySet
 from django.utils.html import format_html, format_html_join
 
-from governance.templatetags.console import badge
-from marketplace.releases.models import Release
-from marketplace.review.models import Marketplace, Review
-from marketplace.templatetags.releases import reach_badge, version
+from governance.console.labels import badge
+from marketplace.console.widgets.releases import reach_badge, version
+from marketplace.models import Marketplace, Release, Review
 from scanner.report import Reach
 
 

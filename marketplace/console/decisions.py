@@ -12,19 +12,21 @@ from django.utils import timezone
 
 from governance.accounts.roles import REVIEWERS
 from governance.errors import Refused
+from marketplace.catalog import listings
 from marketplace.console.subject import AboutRelease
-from marketplace.review import attention, decisions, listings, revocation
+from marketplace.console.widgets.releases import file_url
+from marketplace.decisions import approval, revocation
+from marketplace.models import State
+from marketplace.review import attention
 from marketplace.review.comments import add_comment
-from marketplace.review.models import State
 from marketplace.review.waivers import MAX_DAYS, waive
-from marketplace.templatetags.releases import file_url
 
 WAIVER_DAYS = {30: "30 days", 90: "90 days", 180: "6 months", 365: "1 year"}
 
 # Each is called with the actor, the release and the marketplace; then what to say when it is done.
 ON_RELEASE: dict[str, tuple[Callable[..., object], str]] = {
-    "reopen": (decisions.reopen, "It is back in the queue."),
-    "submit": (decisions.submit, "It is in this marketplace's queue."),
+    "reopen": (approval.reopen, "It is back in the queue."),
+    "submit": (approval.submit, "It is in this marketplace's queue."),
     "acknowledge": (attention.acknowledge, "It stays approved."),
     "pin": (listings.pin, "The catalog stays on this release until it is unpinned."),
 }
@@ -79,7 +81,7 @@ class DecidingPage(AboutRelease):
         match sent["action"]:
             case "approve":
                 paths = [path for path in sent["runtime_paths"].splitlines() if path.strip()]
-                review = decisions.approve(
+                review = approval.approve(
                     actor,
                     release,
                     marketplace,
@@ -91,10 +93,10 @@ class DecidingPage(AboutRelease):
                     return "Your approval is recorded. It needs a second person's too."
                 return f"{release} is approved in {marketplace}."
             case "reject":
-                decisions.reject(actor, release, marketplace, reason=sent["reason"])
+                approval.reject(actor, release, marketplace, reason=sent["reason"])
                 return f"{release} is rejected."
             case "withdraw":
-                decisions.withdraw(actor, release, marketplace, reason=sent["reason"])
+                approval.withdraw(actor, release, marketplace, reason=sent["reason"])
                 return f"{release} is withdrawn from {marketplace}."
             case "roll-back":
                 return f"Rolled back to {listings.roll_back(actor, release.plugin, marketplace).release}, and pinned."

@@ -14,14 +14,14 @@ from django.shortcuts import get_object_or_404
 from django.urls import path, reverse
 
 from governance.console.base import Action, FormPage, ListPage, Table
+from governance.console.labels import badge
 from governance.console.tables import ButtonColumn
-from governance.templatetags.console import badge
+from marketplace.catalog.entries import catalog_url
 from marketplace.console.kinds import ListByCapability, name_kinds
-from marketplace.releases.models import KINDS
-from marketplace.review import marketplaces
-from marketplace.review.filters import RuleFilter
-from marketplace.review.models import DEFAULT_MARKETPLACE, Listing, Marketplace, Review, Rule
-from marketplace.serving.catalog import catalog_url
+from marketplace.filters import RuleFilter
+from marketplace.marketplaces import marketplaces
+from marketplace.marketplaces.rules import RULE_FIELDS, add_rule, remove_rule, rule_matches
+from marketplace.models import DEFAULT_MARKETPLACE, KINDS, Listing, Marketplace, Review, Rule
 
 
 def _count(rows: QuerySet[Any]) -> Coalesce:
@@ -180,7 +180,7 @@ class SettingsPage(InMarketplace):
 class RuleForm(ServiceForm):
     class Meta:
         model = Rule
-        fields = marketplaces.RULE_FIELDS
+        fields = RULE_FIELDS
         labels = {"kind": "Capability"}
         help_texts = {"effect": "What is forbidden needs an admin's waiver. What is flagged is shown to the reviewer."}
 
@@ -196,9 +196,9 @@ class NewRulePage(InMarketplace):
 
     def perform(self, form: RuleForm) -> str | HttpResponse:
         if "preview" in self.request.POST:
-            covered = marketplaces.rule_matches(Rule(marketplace=self.marketplace, **form.cleaned_data))
+            covered = rule_matches(Rule(marketplace=self.marketplace, **form.cleaned_data))
             return self.render_to_response(self.get_context_data(form=form, previewed=True, covered=covered))
-        rule = marketplaces.add_rule(self.actor, self.marketplace, **form.cleaned_data)
+        rule = add_rule(self.actor, self.marketplace, **form.cleaned_data)
         messages.success(self.request, f"The rule “{rule}” is added.")
         return rule.get_absolute_url()
 
@@ -206,7 +206,7 @@ class NewRulePage(InMarketplace):
 class RemoveRule(Action):
     def perform(self) -> str:
         rule = get_object_or_404(Rule, pk=self.kwargs["pk"])
-        marketplaces.remove_rule(self.actor, rule)
+        remove_rule(self.actor, rule)
         return rule.get_absolute_url()
 
 

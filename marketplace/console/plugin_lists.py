@@ -10,14 +10,12 @@ from django.urls import path, re_path, reverse
 from django.utils.html import format_html
 
 from governance.console.base import ListPage, Table, TimeColumn
-from governance.templatetags.console import badge
+from governance.console.labels import badge
 from marketplace.console.columns import ReachColumn, StandingColumn, with_standings
 from marketplace.console.kinds import ListByCapability
-from marketplace.releases.models import PLUGIN_IN_URL, Plugin, Release
-from marketplace.review.filters import ReleaseFilter
-from marketplace.review.models import State
-from marketplace.sources.models import Source
-from marketplace.templatetags.releases import version
+from marketplace.console.widgets.releases import version
+from marketplace.filters import ReleaseFilter
+from marketplace.models import PLUGIN_IN_URL, Plugin, Release, Source, State
 from scanner.report import Status
 
 PLUGIN = rf"^catalog/plugins/(?P<name>{PLUGIN_IN_URL})/"

@@ -14,14 +14,13 @@ from django.utils.html import format_html
 
 from governance.accounts.roles import REVIEWERS
 from governance.console.base import Action, BadgeColumn, Table, TimeColumn
+from governance.console.labels import badge
 from governance.errors import Refused
-from governance.templatetags.console import badge
 from marketplace.console.columns import MarketplaceColumn, ReachColumn, ReleaseColumn
 from marketplace.console.kinds import ListByCapability
-from marketplace.releases.models import Release
-from marketplace.review.bulk import decide_many
-from marketplace.review.filters import ReviewFilter
-from marketplace.review.models import Review, State
+from marketplace.decisions.bulk import decide_many
+from marketplace.filters import ReviewFilter
+from marketplace.models import Release, Review, State
 from scanner.report import Status
 
 TABS = {

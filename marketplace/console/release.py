@@ -7,17 +7,17 @@ from django.urls import path
 
 from governance.accounts.roles import ADMINS
 from marketplace.console.decisions import WAIVER_DAYS, DecidingPage
-from marketplace.rendering.changes import describe, open_first, reading_order
-from marketplace.rendering.footprint import grouped
-from marketplace.rendering.lines import Notes
-from marketplace.review import automatic
+from marketplace.console.widgets.changes import describe, open_first, reading_order
+from marketplace.console.widgets.footprint import grouped
+from marketplace.console.widgets.lines import Notes
+from marketplace.decisions import automatic
+from marketplace.decisions.approval import inherited_runtime_paths
+from marketplace.models import Listing, Requester, Review, State
 from marketplace.review.blockers import own_blockers
 from marketplace.review.comparison import capability_diff, changed_files
 from marketplace.review.concerns import concerns
-from marketplace.review.decisions import inherited_runtime_paths
 from marketplace.review.demand import open_requests
 from marketplace.review.dependencies import unmet_dependencies
-from marketplace.review.models import Listing, Requester, Review, State
 
 FILES_PER_PAGE = 150
 REQUESTERS_SHOWN = 5

@@ -13,17 +13,17 @@ from django.urls import path
 
 from governance.accounts.roles import REVIEWERS
 from governance.console.base import ListPage, Table
-from governance.http import attachment
-from governance.templatetags.console import badge
+from governance.console.labels import badge
+from governance.web.http import attachment
 from marketplace.console.subject import AboutRelease
-from marketplace.releases.models import Release, ReleaseFile
+from marketplace.console.widgets.changes import describe, fill_in
+from marketplace.console.widgets.lines import Notes, file_rows
+from marketplace.console.widgets.releases import line_link
+from marketplace.models import Release, ReleaseFile
 from marketplace.releases.store import read_file
-from marketplace.rendering.changes import describe, fill_in
 from marketplace.rendering.invisible import count_invisible
-from marketplace.rendering.lines import Notes, file_rows
 from marketplace.rendering.source import NotShown, check_size, split_lines
 from marketplace.review.comparison import capability_diff, changed_files
-from marketplace.templatetags.releases import line_link
 
 
 class FileFilter(filters.FilterSet):  # type: ignore[misc]

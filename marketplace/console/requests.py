@@ -9,14 +9,15 @@ from django.db.models import Prefetch, QuerySet
 from django.shortcuts import get_object_or_404
 from django.urls import path, reverse
 
+from agent.settings.plugin_ids import split_id
 from governance.accounts.roles import ADMINS, EVERYONE, REVIEWERS, STAFF
 from governance.console.base import Action, BadgeColumn, FormPage, ListPage, Table, TimeColumn
+from marketplace.catalog.browsing import catalog_plugins
 from marketplace.console.columns import MarketplaceColumn
+from marketplace.filters import RequestFilter
+from marketplace.models import DEFAULT_MARKETPLACE, Marketplace, PluginRequest, Requester
 from marketplace.releases.names import VALID_NAME
-from marketplace.review import requests
-from marketplace.review.browsing import catalog_plugins
-from marketplace.review.filters import RequestFilter
-from marketplace.review.models import DEFAULT_MARKETPLACE, Marketplace, PluginRequest, Requester
+from marketplace.requests import answers
 
 VOICES_SHOWN = 3
 
@@ -50,7 +51,7 @@ class RequestsPage(ListPage):
         if not self.actor.has_role(STAFF):
             voices = voices.filter(user=self.actor)
         voices_shown = Prefetch("requesters", voices[:VOICES_SHOWN], to_attr="voices")
-        return requests.visible_requests(self.actor).prefetch_related(voices_shown)
+        return answers.visible_requests(self.actor).prefetch_related(voices_shown)
 
     def get_context_data(self, **kwargs: Any) -> dict[str, Any]:
         whose = "What people have" if self.actor.has_role(STAFF) else "What you have"
@@ -65,7 +66,7 @@ class RequestsPage(ListPage):
 class RequestForm(forms.Form):
     subject = forms.CharField(
         label="Plugin",
-        max_length=requests.MAX_SUBJECT,
+        max_length=answers.MAX_SUBJECT,
         help_text="Its name, or its repository's address, such as https://github.com/owner/name.",
     )
     reason = forms.CharField(
@@ -88,17 +89,17 @@ class RequestPage(FormPage):
 
     def get_initial(self) -> dict[str, Any]:
         subject = self.request.GET.get("plugin", "")
-        name, _, marketplace = subject.partition("@")
+        name, marketplace = split_id(subject)
         known = marketplace in Marketplace.objects.values_list("name", flat=True)
         return {"subject": name if known else subject, "marketplace": marketplace if known else DEFAULT_MARKETPLACE}
 
     def get_context_data(self, **kwargs: Any) -> dict[str, Any]:
-        name = self.request.GET.get("plugin", "").partition("@")[0]
+        name = split_id(self.request.GET.get("plugin", "")).name
         plugin = catalog_plugins().filter(name=name).first() if VALID_NAME.fullmatch(name) else None
         return super().get_context_data(plugin=plugin, **kwargs)
 
     def perform(self, form: RequestForm) -> str:
-        wish = requests.request_plugin(self.actor, **form.cleaned_data)
+        wish = answers.request_plugin(self.actor, **form.cleaned_data)
         if wish.state == PluginRequest.State.OPEN:
             messages.success(self.request, f"You have asked for {wish}. The answer will appear here.")
         else:
@@ -111,7 +112,7 @@ class Decline(Action):
 
     def perform(self) -> None:
         wish = get_object_or_404(PluginRequest, pk=self.kwargs["pk"])
-        requests.decline(self.actor, wish, self.request.POST.get("answer", ""))
+        answers.decline(self.actor, wish, self.request.POST.get("answer", ""))
         messages.success(self.request, f"The request for {wish} is declined.")
 
 

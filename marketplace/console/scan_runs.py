@@ -12,11 +12,11 @@ from django_htmx.http import HttpResponseClientRefresh
 
 from governance.accounts.roles import REVIEWERS
 from governance.console.base import Action, BadgeColumn, ListPage, Page, Table, TimeColumn
+from governance.console.labels import badge
 from governance.installation import Installation
-from governance.templatetags.console import badge
+from marketplace.models import Outcome, ScanEvent, ScanRun
 from marketplace.sources import runs
 from marketplace.sources.filters import ScanEventFilter, ScanRunFilter
-from marketplace.sources.models import Outcome, ScanEvent, ScanRun
 
 TONES: dict[str, str] = {
     Outcome.NEW: "good",

@@ -11,9 +11,9 @@ from governance.console.base import Table, TimeColumn
 from governance.errors import Refused
 from marketplace.console.columns import ReachColumn, ReleaseColumn, StandingColumn, with_standings
 from marketplace.console.kinds import ListByCapability
-from marketplace.releases.models import Release
+from marketplace.console.widgets.releases import line_link, reveal
+from marketplace.models import Release
 from marketplace.releases.search import MAX_HITS, Match, ReleaseSearch
-from marketplace.templatetags.releases import line_link, reveal
 
 
 class SearchTable(Table):

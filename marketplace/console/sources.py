@@ -14,12 +14,12 @@ from django.utils.text import Truncator
 
 from governance.accounts.roles import REVIEWERS
 from governance.console.base import Action, ConsoleView, FormPage, ListPage, Page, Table, TimeColumn
-from governance.templatetags.console import badge
+from governance.console.labels import badge
 from marketplace.console.plugin_lists import SourcePluginsPage, SourcePluginTable, plugins_of
+from marketplace.models import Source
 from marketplace.sources import push, registry, runs
 from marketplace.sources.filters import SourceFilter, listed_sources
 from marketplace.sources.forms import ImportForm, PushSecretForm, SourceForm, UploadForm
-from marketplace.sources.models import Source
 
 SHOWN = 25  # of a source's plugins, on its page
 TONES: dict[str, str] = {Source.Status.OK: "good", Source.Status.PARTIAL: "wait", Source.Status.FAILED: "bad"}

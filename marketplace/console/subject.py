@@ -6,9 +6,8 @@ from django.http import Http404
 from django.shortcuts import get_object_or_404
 
 from governance.console.base import Page
-from marketplace.releases.models import Release
+from marketplace.models import DEFAULT_MARKETPLACE, Marketplace, Release, Review
 from marketplace.review.comparison import compare
-from marketplace.review.models import DEFAULT_MARKETPLACE, Marketplace, Review
 
 
 class AboutRelease(Page):

@@ -9,8 +9,8 @@ from governance.accounts.roles import REVIEWERS
 from governance.console.base import Action, ListPage, Table, TimeColumn
 from governance.console.tables import ButtonColumn
 from marketplace.console.columns import MarketplaceColumn, ReleaseColumn
-from marketplace.review.filters import WaiverFilter
-from marketplace.review.models import Waiver
+from marketplace.filters import WaiverFilter
+from marketplace.models import Waiver
 from marketplace.review.waivers import end_waiver
 
 

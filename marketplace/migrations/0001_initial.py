@@ -1,7 +1,7 @@
 import django.core.validators
 import django.db.models.deletion
 import django.utils.timezone
-import marketplace.review.models.marketplaces
+import marketplace.models.marketplaces
 import uuid
 from django.conf import settings
 from django.db import migrations, models
@@ -27,7 +27,7 @@ class Migration(migrations.Migration):
             name='Marketplace',
             fields=[
                 ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
-                ('name', models.CharField(max_length=64, unique=True, validators=[marketplace.review.models.marketplaces.validate_marketplace_name])),
+                ('name', models.CharField(max_length=64, unique=True, validators=[marketplace.models.marketplaces.validate_marketplace_name])),
                 ('description', models.CharField(blank=True, max_length=300)),
                 ('takes_new_plugins', models.BooleanField(default=False, help_text='Queue every newly found plugin here. Otherwise only submitted ones and their updates.')),
                 ('second_approver_reach', models.CharField(blank=True, choices=[('display', 'display'), ('session', 'session'), ('files', 'files'), ('network', 'network'), ('programs', 'programs'), ('full', 'full')], help_text='Releases with this reach or more need two people.', max_length=16)),

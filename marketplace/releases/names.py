@@ -4,15 +4,14 @@ import re
 from string import ascii_lowercase
 
 from governance.errors import Conflict, Refused
-from marketplace.releases.models import Plugin
-from marketplace.sources.models import Source
+from marketplace.models import Plugin, Source
+from marketplace.models.name_warnings import NameWarning
 
 # Names become folders and URL segments on every host, so nothing outside ASCII gets in.
 VALID_NAME = re.compile(r"[A-Za-z0-9]([A-Za-z0-9._-]{0,98}[A-Za-z0-9])?")
 RESERVED = ("engine", "sec-default", "cc-plugin-sec-default", "modgate", "modgate-guard")
 OFFICIAL_PREFIXES = ("claude", "anthropic", "cc-plugin", "modgate")
 CONFUSABLE = {"rn": "m", "vv": "w", "0": "o", "1": "l", "i": "l", "3": "e", "5": "s"}
-ALIAS = "Its manifest calls it "
 NUMBERED = re.compile(r"(.*?)[._-]?v?\d+")
 SHORTEST_TYPO = 7  # shorter names are often one letter apart by chance
 
@@ -45,9 +44,8 @@ def claim(name: str, source: Source) -> Plugin:
     similar = _with_skeletons({skeleton(name)})
     plugin = next((other for other in similar if other.name.lower() == name.lower()), None)
     if plugin is None:
-        return Plugin.objects.create(
-            name=name, skeleton=skeleton(name), source=source, name_warning=_warning(name, source, similar)
-        )
+        warnings = {"name": warning} if (warning := _warning(name, source, similar)) else {}
+        return Plugin.objects.create(name=name, skeleton=skeleton(name), source=source, name_warnings=warnings)
     if plugin.name != name:
         raise Conflict(f"The name {name} differs from the plugin {plugin.name} only by letter case.")
     if plugin.source_id != source.pk:
@@ -63,12 +61,10 @@ def check_alias(plugin: Plugin, alias: str) -> None:
     if VALID_NAME.fullmatch(alias):
         warning = _warning(alias, plugin.source, _with_skeletons({skeleton(alias)}))
     else:
-        warning = "" if alias.isascii() else "Letters outside ASCII can pass for others."
-    # Only the last such name is kept, after whatever was wrong with the plugin's own.
-    own = plugin.name_warning.partition(ALIAS)[0].strip()
-    if warning and (both := f"{own} {ALIAS}{ascii(alias)[1:-1]}. {warning}".strip()) != plugin.name_warning:
-        plugin.name_warning = both
-        plugin.save(update_fields=["name_warning"])
+        warning = None if alias.isascii() else NameWarning(kind="not-ascii", name=ascii(alias)[1:-1])
+    if warning and warning != plugin.name_warnings.get("alias"):
+        plugin.name_warnings["alias"] = warning
+        plugin.save(update_fields=["name_warnings"])
 
 
 def _take_over(plugin: Plugin, source: Source) -> None:
@@ -78,17 +74,17 @@ def _take_over(plugin: Plugin, source: Source) -> None:
         raise Conflict(f"The name {plugin.name} already belongs to the source {owner}. Remove that source to free it.")
     plugin.source = source
     plugin.history_broken = True
-    plugin.name_warning = f"The name {plugin.name} used to belong to another source, {owner}."
-    plugin.save(update_fields=["source", "history_broken", "name_warning"])
+    plugin.name_warnings = {"name": NameWarning(kind="new-owner", name=plugin.name, source=str(owner))}
+    plugin.save(update_fields=["source", "history_broken", "name_warnings"])
 
 
-def _warning(name: str, source: Source, similar: list[Plugin]) -> str:
+def _warning(name: str, source: Source, similar: list[Plugin]) -> NameWarning | None:
     for other in [*similar, *_with_skeletons(_near_misses(name))]:
         if other.source_id != source.pk:
-            return f"The name {name} looks like {other.name}, which comes from {other.source}."
+            return NameWarning(kind="look-alike", name=name, other=other.name, source=str(other.source))
     if skeleton(name).startswith(tuple(map(skeleton, OFFICIAL_PREFIXES))):
-        return f"The name {name} looks official. Check who publishes it."
-    return ""
+        return NameWarning(kind="official", name=name)
+    return None
 
 
 def _near_misses(name: str) -> set[str]:

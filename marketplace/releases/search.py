@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import django_filters as filters
 from django.db.models import Q, QuerySet
 
-from marketplace.releases.models import KINDS, Blob, Release, ReleaseCapability, ReleaseFile
+from marketplace.models import KINDS, Blob, Release, ReleaseCapability, ReleaseFile
 
 MATCHES_SHOWN = 5  # of each sort, for each release
 EXCERPT = 200

@@ -6,8 +6,9 @@ from hashlib import sha256
 from pathlib import PurePosixPath
 from typing import Any
 
+from agent.settings.plugin_ids import split_id
 from governance.errors import Refused
-from marketplace.releases.models import Release
+from marketplace.models import Release
 from marketplace.releases.store import read_file, tree_of
 from scanner.packaging.entries import MANIFEST
 from scanner.packaging.served_digest import SKIPPED_ANYWHERE, SKIPPED_AT_ROOT, normal_path
@@ -46,7 +47,7 @@ def served_manifest(release: Release) -> str:
 def local_dependency(dependency: Any) -> Any:
     """Drop the upstream marketplace's name, so that the client takes the copy approved beside this plugin."""
     if isinstance(dependency, str):
-        return dependency.partition("@")[0]
+        return split_id(dependency).name
     if isinstance(dependency, dict):
         return {key: local_dependency(value) for key, value in dependency.items() if key != "marketplace"}
     return dependency
@@ -78,7 +79,7 @@ def check_servable(release: Release) -> None:
                 raise Refused(f"{other} is both a file and a folder of {path}, so it cannot be served.")
 
 
-def code_digest(release: Release) -> str:
+def code_fingerprint(release: Release) -> str:
     """The same for releases that differ only in the name, version or description that their manifest gives."""
     try:
         manifest = {key: value for key, value in read_manifest(release).items() if key not in LABELS}

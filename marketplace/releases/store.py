@@ -6,12 +6,12 @@ from collections.abc import Sequence
 from hashlib import sha256
 from typing import Any
 
-from governance.audit.log import SYSTEM, exclusive, record
+from governance.audit.log import SYSTEM, record
 from governance.errors import Refused
-from marketplace.releases.models import Blob, Plugin, Release, ReleaseCapability, ReleaseFile
+from governance.events import Event
+from governance.write_lock import exclusive
+from marketplace.models import Blob, Plugin, Release, ReleaseCapability, ReleaseFile, Source
 from marketplace.releases.names import check_alias, claim
-from marketplace.releases.signals import release_added
-from marketplace.sources.models import Source
 from scanner import scan as scanner
 from scanner.packaging.tree import File, Tree
 from scanner.report import Problem, Report, Status
@@ -62,7 +62,7 @@ def stored_report(digest: str, unfetched: Sequence[str]) -> Report | None:
     return next((Report.from_dict(report) for *inputs, report in same[:5] if inputs == wanted), None)
 
 
-def add_release(
+def store_release(
     plugin_name: str,
     files: Tree,
     source: Source,
@@ -71,14 +71,9 @@ def add_release(
     origin: str = "",
     history_intact: bool = True,
     unfetched: Sequence[str] = (),
-    report: Report | None = None,
-) -> Release:
-    """Make these bytes the plugin's latest release, storing them if they are new.
-
-    A caller that holds the write lock passes the `report`, so that no scan runs under it.
-    """
-    check_files(files)
-    report = report or scan_files(files, unfetched)
+    report: Report,
+) -> tuple[Release, bool]:
+    """Make these bytes the plugin's latest release, storing them if they are new. Returns it, and whether it is new."""
     with exclusive():
         plugin = claim(plugin_name, source)
         check_alias(plugin, report.name[:100])
@@ -97,9 +92,8 @@ def add_release(
             plugin.history_broken = False
         _make_latest(plugin, release)
         if not known:
-            record(SYSTEM, "release.add", release, after={"digest": release.digest, "origin": release.origin})
-            release_added.send(Release, release=release)
-    return release
+            record(SYSTEM, Event.RELEASE_ADD, release, after={"digest": release.digest, "origin": release.origin})
+    return release, not known
 
 
 def save_report(release: Release, report: Report) -> None:

@@ -15,14 +15,8 @@ MAX_CHARACTERS = 50_000
 # Markdown can be written to take seconds to parse, or to repeat one long address thousands of times.
 MAX_SECONDS = 0.1  # of processor time
 MAX_LINK_CHARACTERS = 200_000
-NAMES = ("readme.md", "readme.markdown", "readme", "readme.txt")
 LINK_SCHEMES = ("https://", "http://", "mailto:")
 TOP_HEADING = 3  # below the page's own
-
-
-def find_readme(paths: Sequence[str]) -> str | None:
-    by_name = {path.lower(): path for path in paths}
-    return next((by_name[name] for name in NAMES if name in by_name), None)
 
 
 class TooIntricate(Exception):

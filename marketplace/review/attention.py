@@ -2,13 +2,14 @@
 
 from collections.abc import Iterable
 
-from governance.audit.log import SYSTEM, Actor, exclusive, record
+from governance.audit.log import SYSTEM, Actor, record
 from governance.errors import Conflict
+from governance.events import Event
 from governance.webhooks.delivery import notify
-from marketplace.releases.models import Release
+from governance.write_lock import exclusive
+from marketplace.models import Marketplace, Release, Review, State
 from marketplace.review.concerns import ConcernKind, concerns
 from marketplace.review.dependencies import left_behind, unmet_dependencies
-from marketplace.review.models import Marketplace, Review, State
 from marketplace.review.transitions import current_review
 
 
@@ -18,11 +19,13 @@ def flag(reviews: Iterable[Review], reason: str) -> None:
     for review in flagged:
         review.attention = f"{review.attention}\n{reason}".strip()
         review.save(update_fields=["attention"])
-        record(SYSTEM, "release.flag", review.release, after={"marketplace": review.marketplace.name, "why": reason})
+        record(
+            SYSTEM, Event.RELEASE_FLAG, review.release, after={"marketplace": review.marketplace.name, "why": reason}
+        )
     if flagged:
         others = f" and {len(flagged) - 1} more" if len(flagged) > 1 else ""
         summary = f"Look again at {flagged[0]}{others}. {reason}"
-        notify("release.flagged", summary, flagged[0].get_absolute_url(), releases=[r.release_id for r in flagged])
+        notify(Event.RELEASE_FLAGGED, summary, flagged[0].get_absolute_url(), releases=[r.release_id for r in flagged])
 
 
 def flag_if_unfit(review: Review) -> None:
@@ -50,5 +53,5 @@ def acknowledge(actor: Actor, release: Release, marketplace: Marketplace | None 
     before = {"marketplace": review.marketplace.name, "attention": review.attention}
     review.attention = ""
     review.save(update_fields=["attention"])
-    record(actor, "release.acknowledge", release, before=before, after={**before, "attention": ""})
+    record(actor, Event.RELEASE_ACKNOWLEDGE, release, before=before, after={**before, "attention": ""})
     return review

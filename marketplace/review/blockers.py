@@ -3,11 +3,10 @@
 from collections.abc import Collection
 
 from governance.errors import Refused
-from marketplace.releases.models import Release
+from marketplace.models import Release, Review, Revocation
 from marketplace.releases.served_tree import check_servable
 from marketplace.review.concerns import concerns, finding_fingerprint
 from marketplace.review.dependencies import unmet_dependencies
-from marketplace.review.models import Review, Revocation
 from scanner.report import Severity
 
 

@@ -2,8 +2,8 @@
 
 from governance.audit.log import Actor, save_changes
 from governance.errors import Refused
-from marketplace.releases.models import Release
-from marketplace.review.models import Comment
+from governance.events import Event
+from marketplace.models import Comment, Release
 from marketplace.review.text import checked_text
 
 
@@ -14,5 +14,5 @@ def add_comment(actor: Actor, release: Release, text: str, path: str = "", line:
         raise Refused("Name the file that the line is in.")
     comment = Comment(author=str(actor))
     fields = {"release": release, "text": checked_text(text, "the comment"), "path": path, "line": line}
-    save_changes(actor, "comment.create", comment, fields)
+    save_changes(actor, Event.COMMENT_CREATE, comment, fields)
     return comment

@@ -2,8 +2,7 @@
 
 from typing import Literal, NamedTuple
 
-from marketplace.releases.models import Release
-from marketplace.review.models import Review, State
+from marketplace.models import Release, Review, State
 from scanner.diff import Diff, diff
 from scanner.report import Severity, Status
 

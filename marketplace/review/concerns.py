@@ -9,11 +9,10 @@ from typing import NamedTuple
 
 from django.utils import timezone
 
-from marketplace.releases.models import Blob, Release
-from marketplace.releases.served_tree import code_digest
+from marketplace.models import Blob, Release, Review, RevokedRelease, Rule, State, Waiver
+from marketplace.releases.served_tree import code_fingerprint
 from marketplace.review.dependencies import left_behind
-from marketplace.review.models import Review, RevokedRelease, Rule, State, Waiver
-from marketplace.review.rules import covers
+from marketplace.review.rule_matching import covers
 from scanner.report import Problem, Report, Severity, Status
 
 MAX_STATEMENT_LINES = 50
@@ -81,7 +80,7 @@ def finding_fingerprint(rule: str, fingerprint: str) -> str:
 def _revoked_code(review: Review) -> Iterator[Concern]:
     if review.state == State.REVOKED or not RevokedRelease.objects.exists():
         return
-    if twin := RevokedRelease.objects.filter(code_digest=code_digest(review.release)).first():
+    if twin := RevokedRelease.objects.filter(code_fingerprint=code_fingerprint(review.release)).first():
         message = f"Its code is that of the revoked {twin.release}, under another name or version."
         fingerprint = _fingerprint("revoked", review.release.digest)
         yield Concern(ConcernKind.REVOKED_CODE, message, fingerprint, True, Severity.CRITICAL, admin_only=True)

@@ -4,8 +4,7 @@ import re
 
 from django.db.models import QuerySet
 
-from marketplace.releases.models import Plugin
-from marketplace.review.models import Marketplace, PluginRequest, Requester
+from marketplace.models import Marketplace, Plugin, PluginRequest, Requester
 
 ADDRESS = re.compile(r"(?:(?:https?|ssh|git)://)?(?:[^@/\s]+@)?(?P<host>[\w.-]+\.[\w-]+)[:/](?P<path>[^\s?#]+)\S*")
 

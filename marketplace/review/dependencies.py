@@ -8,12 +8,15 @@ from typing import Any
 from django.db.models import F
 from semantic_version import NpmSpec, Version  # type: ignore[import-untyped]
 
+from agent.settings.plugin_ids import split_id
 from governance.errors import Refused
-from marketplace.releases.models import Plugin, Release, ReleaseCapability
+from marketplace.models import Marketplace, Plugin, Release, ReleaseCapability, Review, ServedCopy, State
 from marketplace.releases.served_tree import served_manifest, served_version
-from marketplace.review.models import Marketplace, Review, ServedCopy, State
-from marketplace.review.served_copies import dependency_names
 from scanner.report import Kind
+
+
+def dependency_names(release: Release) -> list[str]:
+    return sorted({split_id(name).name for name in release.report["dependencies"]} - {release.plugin.name})
 
 
 def unmet_dependencies(review: Review, together: Collection[Release] = ()) -> dict[str, str]:

@@ -6,10 +6,10 @@ from django.utils import timezone
 
 from governance.audit.log import SYSTEM, Actor, record
 from governance.errors import Conflict
-from marketplace.releases.models import Release
+from governance.events import Event
+from marketplace.models import TRANSITIONS, Marketplace, Release, Review, RevokedRelease, State
 from marketplace.review.comparison import compare
 from marketplace.review.demand import demand_for
-from marketplace.review.models import TRANSITIONS, Marketplace, Review, RevokedRelease, State
 
 
 def current_review(actor: Actor, release: Release, marketplace: Marketplace | None) -> Review:
@@ -17,7 +17,7 @@ def current_review(actor: Actor, release: Release, marketplace: Marketplace | No
     marketplace = marketplace or Marketplace.default()
     reviews = Review.objects.select_related("marketplace", "plugin", "release__plugin")
     if not reviews.filter(release=release, marketplace=marketplace).exists():
-        record(actor, "release.submit", release, after=_facts(open_review(release, marketplace)))
+        record(actor, Event.RELEASE_SUBMIT, release, after=_facts(open_review(release, marketplace)))
     return reviews.get(release=release, marketplace=marketplace)
 
 
@@ -26,14 +26,14 @@ def open_review(release: Release, marketplace: Marketplace) -> Review:
     # By digest, so that the same bytes stay revoked under another plugin's name too.
     if revoked := RevokedRelease.objects.filter(release__digest=release.digest).select_related("revocation").first():
         revocation = revoked.revocation
-        revocation.releases.add(release, through_defaults={"code_digest": revoked.code_digest})
+        revocation.releases.add(release, through_defaults={"code_fingerprint": revoked.code_fingerprint})
         review.state, review.reason = State.REVOKED, revocation.reason
         review.decided_by, review.decided_at = revocation.actor, revocation.created_at
     review.demand = demand_for(release.plugin, marketplace)
     compare(review)
     review.save()
     if revoked:
-        record(SYSTEM, "release.revoke", release, after=_facts(review) | {"revocation": revoked.revocation_id})
+        record(SYSTEM, Event.RELEASE_REVOKE, release, after=_facts(review) | {"revocation": revoked.revocation_id})
     return review
 
 
@@ -58,7 +58,13 @@ def move(actor: Actor, review: Review, verb: str, reason: str = "", **details: A
     review.save()
     if review.state == State.REJECTED:
         review.signoffs.all().delete()
-    record(actor, f"release.{verb}", review.release, before=before, after=_facts(review) | {"reason": reason} | details)
+    record(
+        actor,
+        Event(f"release.{verb}"),
+        review.release,
+        before=before,
+        after=_facts(review) | {"reason": reason} | details,
+    )
 
 
 def _facts(review: Review) -> dict[str, Any]:

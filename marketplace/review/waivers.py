@@ -7,11 +7,13 @@ from django.utils import timezone
 
 from governance.accounts.models import User
 from governance.accounts.roles import ADMINS
-from governance.audit.log import Actor, exclusive, record, save_changes
+from governance.audit.log import Actor, record, save_changes
 from governance.errors import Conflict, Refused
+from governance.events import Event
+from governance.write_lock import exclusive
+from marketplace.models import Review, State, Waiver
 from marketplace.review.attention import flag
 from marketplace.review.concerns import concerns
-from marketplace.review.models import Review, State, Waiver
 from marketplace.review.text import checked_text
 from marketplace.review.transitions import current_review
 
@@ -37,7 +39,7 @@ def waive(actor: Actor, review: Review, fingerprint: str, reason: str, expires_a
         "reason": checked_text(reason, "a reason for the waiver"),
         "expires_at": expires_at,
     }
-    save_changes(actor, "waiver.create", waiver, fields)
+    save_changes(actor, Event.WAIVER_CREATE, waiver, fields)
     return waiver
 
 
@@ -50,7 +52,7 @@ def end_waiver(actor: Actor, waiver: Waiver) -> None:
     before = {"expires_at": waiver.expires_at}
     waiver.expires_at, waiver.ended = min(waiver.expires_at, timezone.now()), True
     waiver.save()
-    record(actor, "waiver.end", waiver, before=before, after={"expires_at": waiver.expires_at})
+    record(actor, Event.WAIVER_END, waiver, before=before, after={"expires_at": waiver.expires_at})
     approved = Review.objects.filter(marketplace=waiver.marketplace, plugin=waiver.plugin, state=State.APPROVED)
     relying = [
         review

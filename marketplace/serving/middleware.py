@@ -5,7 +5,7 @@ from functools import lru_cache
 from django.http import HttpRequest, HttpResponse
 from django.urls import Resolver404, resolve
 
-from governance.http import View
+from governance.web.http import View
 
 _resolve = lru_cache(maxsize=1024)(resolve)
 

@@ -13,7 +13,7 @@ from django.utils import timezone
 from django.utils.module_loading import import_string
 
 from governance.accounts.tokens import authenticate
-from governance.http import credentials
+from governance.web.http import credentials
 
 RECHECK_SECONDS = 5  # for a change that was made in the database by hand
 

@@ -11,10 +11,10 @@ from typing import NamedTuple
 from django.conf import settings
 from django.db import connection
 
+from marketplace.catalog.entries import catalog_of
+from marketplace.models import Marketplace, ServedCopy
 from marketplace.releases.git_objects import SingleCommit
 from marketplace.releases.served_tree import served_tree
-from marketplace.review.models import Marketplace, ServedCopy
-from marketplace.serving.catalog import catalog_of
 from scanner.packaging.discovery import CATALOG
 from scanner.packaging.tree import File
 

@@ -1,7 +1,6 @@
 from django.urls import re_path
 
-from marketplace.releases.models import PLUGIN_IN_URL
-from marketplace.review.models import MARKETPLACE_NAME
+from marketplace.models import MARKETPLACE_NAME, PLUGIN_IN_URL
 from marketplace.serving.views import smart_http
 
 MARKETPLACE = rf"(?P<marketplace>{MARKETPLACE_NAME})"

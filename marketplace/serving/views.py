@@ -9,7 +9,7 @@ from django.http import HttpRequest, HttpResponse, HttpResponseBase, StreamingHt
 from django.views.decorators.csrf import csrf_exempt
 
 from governance.errors import TooLarge
-from governance.http import read_body
+from governance.web.http import read_body
 from marketplace.serving import protocol
 from marketplace.serving.packs import open_pack
 from marketplace.serving.readers import readable_marketplaces

@@ -7,9 +7,9 @@ from cryptography.hazmat.primitives.serialization import load_pem_private_key, l
 from governance import keys
 from governance.errors import Refused
 from governance.installation import Installation
+from marketplace.models import Source
 from marketplace.sources.fetch import addresses
 from marketplace.sources.fetch.base import Access
-from marketplace.sources.models import Source
 
 NONE = {"username": "", "encrypted_secret": "", "known_hosts": ""}
 

@@ -4,10 +4,11 @@ from collections.abc import Sequence
 
 from governance.audit.log import SYSTEM, save_changes
 from governance.errors import Refused
+from governance.events import Event
+from marketplace.models import Source
 from marketplace.releases.names import check_name
 from marketplace.releases.store import storable
 from marketplace.sources import credentials, locations, registry
-from marketplace.sources.models import Source
 from scanner.packaging.discovery import Layout, Remote
 
 MAX_CHILDREN = 5000
@@ -53,7 +54,9 @@ def _follow_one(parent: Source, remote: Remote, child: Source | None) -> None:
     entry["source"] = {"registry": remote.source.get("registry", "")} if location.kind == Source.Kind.NPM else {}
     if child is None:
         child = Source(entry=entry)
-        save_changes(SYSTEM, "source.add", child, {**location._asdict(), "parent": parent, "entry_name": remote.name})
+        save_changes(
+            SYSTEM, Event.SOURCE_ADD, child, {**location._asdict(), "parent": parent, "entry_name": remote.name}
+        )
     elif child.removed_at or (child.kind, child.url, child.ref, child.subpath, child.entry) != (*location, entry):
         # The marketplace must not be able to aim an admin's credentials at anything else, even on the same server.
         moved = (child.url, child.entry.get("source")) != (location.url, entry["source"])

@@ -5,8 +5,7 @@ from django.db.models import Count, OuterRef, Q, QuerySet, Subquery
 from django.db.models.functions import Coalesce
 from django.forms import HiddenInput
 
-from marketplace.releases.models import Plugin
-from marketplace.sources.models import Outcome, ScanEvent, ScanRun, Source
+from marketplace.models import Outcome, Plugin, ScanEvent, ScanRun, Source
 
 
 def listed_sources() -> QuerySet[Source]:

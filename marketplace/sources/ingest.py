@@ -6,14 +6,15 @@ from contextlib import contextmanager
 from django.db.models import F
 from django.utils import timezone
 
-from governance.audit.log import SYSTEM, exclusive
+from governance.audit.log import SYSTEM
 from governance.errors import Refused
+from governance.write_lock import exclusive
+from marketplace.decisions.arrivals import add_release
+from marketplace.models import Outcome, Plugin, ScanRun, Source, SourceQuerySet
 from marketplace.releases import store
-from marketplace.releases.models import Plugin
 from marketplace.sources import entries, registry
 from marketplace.sources.contents import Contents, Found
 from marketplace.sources.fetch.base import Snapshot
-from marketplace.sources.models import Outcome, ScanRun, Source, SourceQuerySet
 from marketplace.sources.report import brief, note, outcomes
 from scanner.output.text import safe as printable
 from scanner.packaging.discovery import Layout, Remote, Site
@@ -140,7 +141,7 @@ class Ingest:
         is_known = bool(plugin and plugin.releases.filter(digest=identity).exists())
         try:
             with self._writing():
-                release = store.add_release(
+                release = add_release(
                     found.name,
                     found.files,
                     self.source,

@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 from urllib.parse import unquote
 
 from governance.errors import Refused
+from marketplace.models import Source
 from marketplace.releases.store import UNSAFE_PATH
 from marketplace.sources.fetch import addresses, web
 from marketplace.sources.fetch.npm import check_package
 from marketplace.sources.fetch.repository import COMMIT, check_ref
-from marketplace.sources.models import Source
 
 GITHUB = "https://github.com"
 SHORTHAND = re.compile(r"[A-Za-z0-9][A-Za-z0-9-]*/[\w.-]*\w", re.ASCII)

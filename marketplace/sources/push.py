@@ -11,9 +11,10 @@ from django.urls import reverse
 from governance import keys
 from governance.audit.log import Actor, save_changes
 from governance.errors import Refused
+from governance.events import Event
 from governance.site import site_url
+from marketplace.models import Source
 from marketplace.sources import credentials
-from marketplace.sources.models import Source
 
 SIGNING_PREFIX = "whsec_"
 SHORTEST_SECRET = 16
@@ -31,12 +32,12 @@ def enable_webhook(actor: Actor, source: Source, secret: str = "") -> str:
     secret = secret or SIGNING_PREFIX + b64encode(secrets.token_bytes(32)).decode()
     if len(secret) < SHORTEST_SECRET:
         raise Refused(f"A webhook's secret has at least {SHORTEST_SECRET} characters.")
-    save_changes(actor, "source.webhook", source, {"encrypted_webhook_secret": keys.encrypt(secret)})
+    save_changes(actor, Event.SOURCE_WEBHOOK, source, {"encrypted_webhook_secret": keys.encrypt(secret)})
     return secret
 
 
 def disable_webhook(actor: Actor, source: Source) -> None:
-    save_changes(actor, "source.webhook", source, {"encrypted_webhook_secret": ""})
+    save_changes(actor, Event.SOURCE_WEBHOOK, source, {"encrypted_webhook_secret": ""})
 
 
 def is_authentic(source: Source, headers: Mapping[str, str], body: bytes) -> bool:

@@ -6,12 +6,14 @@ from typing import Any, NamedTuple
 from django.db.models import F, Q
 from django.utils import timezone
 
-from governance.audit.log import Actor, exclusive, record, save_changes
+from governance.audit.log import Actor, record, save_changes
 from governance.errors import Conflict, Refused
+from governance.events import Event
 from governance.installation import Installation
+from governance.write_lock import exclusive
+from marketplace.models import Source
 from marketplace.sources import credentials, locations
 from marketplace.sources.locations import Location
-from marketplace.sources.models import Source
 
 MAX_IMPORT = 5000
 UPLOADS = "Uploads"
@@ -53,7 +55,7 @@ def add_source(
         raise AlreadyAdded(source)
     login = {"username": username, "encrypted_secret": credentials.seal(location.url, secret)}
     fields = {**location._asdict(), **login, "enabled": True, "follow_entries": True, "removed_at": None, **options}
-    save_changes(actor, "source.add", source, fields)
+    save_changes(actor, Event.SOURCE_ADD, source, fields)
     return source
 
 
@@ -109,7 +111,7 @@ def move(actor: Actor, source: Source, new: Location, changes: dict[str, Any]) -
         changes = credentials.NONE | changes
     if (new.url, new.subpath) != (source.url, source.subpath):
         source.plugins.update(history_broken=True)
-    if save_changes(actor, "source.update", source, {**new._asdict(), **changes}):
+    if save_changes(actor, Event.SOURCE_UPDATE, source, {**new._asdict(), **changes}):
         Source.objects.filter(pk=source.pk).update(seen="", revision=F("revision") + 1)
         source.refresh_from_db()
 
@@ -126,7 +128,9 @@ def retire(actor: Actor, source: Source) -> None:
     family = Source.objects.active().filter(Q(pk=source.pk) | Q(parent=source))
     forgotten = {**credentials.NONE, "encrypted_webhook_secret": "", "seen": ""}
     if family.update(removed_at=timezone.now(), revision=F("revision") + 1, **forgotten):
-        record(actor, "source.remove", source, before={"url": source.url, "ref": source.ref, "subpath": source.subpath})
+        record(
+            actor, Event.SOURCE_REMOVE, source, before={"url": source.url, "ref": source.ref, "subpath": source.subpath}
+        )
         # One of these may have been waiting for a name that is now free.
         Source.objects.filter(status__in=[Source.Status.PARTIAL, Source.Status.FAILED]).update(seen="")
 
@@ -136,7 +140,7 @@ def allow_networks(actor: Actor, networks: list[str]) -> None:
     """Let addresses from scanned content reach these private ranges too."""
     installation = Installation.load()
     allowed = dict.fromkeys([*installation.allowed_networks.split(), *networks])
-    save_changes(actor, "settings.update", installation, {"allowed_networks": "\n".join(allowed)})
+    save_changes(actor, Event.SETTINGS_UPDATE, installation, {"allowed_networks": "\n".join(allowed)})
 
 
 def uploads() -> Source:

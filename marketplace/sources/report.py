@@ -4,17 +4,16 @@ from collections.abc import Iterator, Sequence
 
 from django.db.models import Count
 
-from governance.mail import send_digest
+from governance.events import Event
+from governance.mail import send_notice
 from governance.site import site_url
 from governance.webhooks.delivery import notify
-from marketplace.releases.models import Release
-from marketplace.review.models import Review
-from marketplace.sources.models import Outcome, ScanEvent, ScanRun, Source
+from marketplace.models import Outcome, Release, Review, ScanEvent, ScanRun, Source
 from scanner.diff import diff
 from scanner.output.text import safe as printable
 from scanner.report import Report
 
-DIGEST_LINES = 25  # under each heading
+SUMMARY_LINES = 25  # under each heading
 
 
 def note(
@@ -55,12 +54,12 @@ def announce(run: ScanRun) -> None:
     nightly = run.trigger == ScanRun.Trigger.NIGHTLY
     if nightly or run.counts:
         summary = f"{run} ({run.trigger}) is {run.state}: {run.summary}."
-        notify("scan.finished", summary, run.get_absolute_url(), run=run.pk, trigger=run.trigger, counts=run.counts)
+        notify(Event.SCAN_FINISHED, summary, run.get_absolute_url(), run=run.pk, trigger=run.trigger, counts=run.counts)
     if nightly:
-        send_digest(f"Modgate nightly scan: {run.summary}", digest(run))
+        send_notice(f"Modgate nightly scan: {run.summary}", nightly_summary(run))
 
 
-def digest(run: ScanRun) -> str:
+def nightly_summary(run: ScanRun) -> str:
     """Covers every run since the previous nightly one, so that what a push brought by day is not missed."""
     previous = ScanRun.objects.filter(trigger=ScanRun.Trigger.NIGHTLY, pk__lt=run.pk).first()
     events = ScanEvent.objects.filter(run__gt=previous.pk if previous else 0, run__lte=run.pk).select_related("source")
@@ -72,7 +71,7 @@ def digest(run: ScanRun) -> str:
     for kind, label in Outcome.choices:
         of_kind = events.filter(kind=kind, run=run) if kind == Outcome.FAILED else events.filter(kind=kind)
         if total := of_kind.count():
-            lines += ["", f"{label} ({total:,})", *(f"  {printable(str(event))}" for event in of_kind[:DIGEST_LINES])]
-            if total > DIGEST_LINES:
-                lines.append(f"  and {total - DIGEST_LINES:,} more")
+            lines += ["", f"{label} ({total:,})", *(f"  {printable(str(event))}" for event in of_kind[:SUMMARY_LINES])]
+            if total > SUMMARY_LINES:
+                lines.append(f"  and {total - SUMMARY_LINES:,} more")
     return "\n".join(lines) + "\n"

@@ -15,18 +15,17 @@ from django.db import OperationalError
 from django.db.models import QuerySet
 from django.utils import timezone
 
-from governance.audit.log import exclusive
 from governance.errors import Refused
 from governance.installation import Installation
-from marketplace.releases.models import Release
-from marketplace.releases.rescan import outdated, rescan
+from governance.write_lock import exclusive
+from marketplace.models import Outcome, Release, ScanRun, Source
 from marketplace.sources import credentials, ingest, report
 from marketplace.sources.fetch.archives import fetch_archive
 from marketplace.sources.fetch.base import Request, Snapshot
 from marketplace.sources.fetch.folder import fetch_folder
 from marketplace.sources.fetch.npm import fetch_package
 from marketplace.sources.fetch.repository import fetch_repository
-from marketplace.sources.models import Outcome, ScanRun, Source
+from marketplace.sources.rescan import outdated, rescan
 
 log = logging.getLogger(__name__)
 

@@ -4,13 +4,15 @@ from collections.abc import Iterable
 from contextlib import nullcontext
 from typing import IO
 
-from governance.audit.log import Actor, exclusive, record
+from governance.audit.log import Actor, record
 from governance.errors import Refused
+from governance.events import Event
 from governance.jobs.queue import job
+from governance.write_lock import exclusive
+from marketplace.models import ScanRun, Source
 from marketplace.sources import ingest, registry
 from marketplace.sources.fetch.archives import MAX_ARCHIVE, read_zip
 from marketplace.sources.fetch.base import MIB, Snapshot
-from marketplace.sources.models import ScanRun, Source
 from marketplace.sources.runner import PARALLEL, Progress, Runner
 from scanner.output.text import safe as printable
 
@@ -20,7 +22,7 @@ def create_run(actor: Actor, sources: Iterable[Source] | None, trigger: str = Sc
     ids = None if sources is None else sorted(source.pk for source in sources)
     with exclusive():
         run = ScanRun.objects.create(trigger=trigger, requested_by=str(actor)[:200], source_ids=ids)
-        record(actor, "scan.start", run, after={"trigger": trigger, "sources": "all" if ids is None else len(ids)})
+        record(actor, Event.SCAN_START, run, after={"trigger": trigger, "sources": "all" if ids is None else len(ids)})
     return run
 
 

@@ -8,13 +8,14 @@ from zoneinfo import ZoneInfo
 
 from django.utils import timezone
 
-from governance.audit.log import SYSTEM, exclusive
+from governance.audit.log import SYSTEM
 from governance.installation import Installation
 from governance.jobs.models import Job
 from governance.jobs.queue import job
-from marketplace.releases.rescan import outdated
+from governance.write_lock import exclusive
+from marketplace.models import ScanRun, Source
 from marketplace.sources import runner, runs
-from marketplace.sources.models import ScanRun, Source
+from marketplace.sources.rescan import outdated
 
 ABANDONED_AFTER = timedelta(minutes=10)
 SCRATCH_SECONDS = 6 * 3600

@@ -1,57 +1,12 @@
-"""Widgets for releases and what is in them."""
-
-import re
-from urllib.parse import urlencode
+"""Makes the release widgets available to templates."""
 
 from django import template
-from django.urls import reverse
-from django.utils.html import format_html
-from django.utils.safestring import mark_safe
 
-from governance.templatetags.console import badge
-from marketplace.releases.models import Release
-from marketplace.rendering import invisible
-from marketplace.rendering.footprint import TONES
-from scanner.report import Reach
+from marketplace.console.widgets import releases
 
 register = template.Library()
-
-
-@register.filter
-def reveal(text: object) -> str:
-    """For an author's words, which could otherwise hide or reorder what stands beside them."""
-    return invisible.reveal(str(text))
-
-
-@register.filter
-def sentence(text: str) -> str:
-    """One of the scanner's, which quotes commands between backticks. A command that holds one is left as it is."""
-    html = invisible.reveal(text)
-    return mark_safe(re.sub("`(.*)`", r"<code>\1</code>", html)) if text.count("`") == 2 else html
-
-
-@register.filter
-def version(release: Release) -> str:
-    return invisible.reveal(release.version or release.digest[:12])
-
-
-@register.simple_tag
-def reach_badge(rank: int) -> str:
-    reach = list(Reach)[rank]
-    return format_html('<span title="{}">{}</span>', reach.sentence, badge(reach, TONES[reach]))
-
-
-@register.simple_tag
-def file_url(release: Release, path: str, line: int | None = None, page: str = "release-file") -> str:
-    return f"{reverse(page, args=[release.pk])}?{urlencode({'path': path})}{f'#L{line}' if line else ''}"
-
-
-@register.simple_tag
-def line_link(release: Release, path: str, line: int | None = None) -> str:
-    if not path:
-        return ""
-    label = invisible.reveal(f"{path}:{line}" if line else path)
-    # Lists do not load `files`, and name only files that exist.
-    if "files" not in release.get_deferred_fields() and path not in release.files:
-        return format_html('<span class="place">{}</span>', label)
-    return format_html('<a class="place" href="{}">{}</a>', file_url(release, path, line), label)
+for text_filter in (releases.reveal, releases.sentence, releases.version):
+    register.filter(text_filter.__name__, text_filter)
+register.simple_tag(releases.reach_badge)
+register.simple_tag(releases.file_url)
+register.simple_tag(releases.line_link)

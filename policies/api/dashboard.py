@@ -8,7 +8,7 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from governance.api.base import ApiViewSet
-from marketplace.sources.models import ScanRun
+from marketplace.models import ScanRun
 from policies.api.hosts import StatusCountsSerializer
 from policies.dashboard.overview import overview
 

@@ -10,7 +10,7 @@ from rest_framework.routers import SimpleRouter
 from governance.api.base import ApiViewSet
 from policies.api.hosts import group_by_name
 from policies.fleet import enrollment
-from policies.fleet.models import EnrollmentToken
+from policies.models import EnrollmentToken
 
 
 class EnrollmentTokenSerializer(serializers.ModelSerializer[EnrollmentToken]):

@@ -15,10 +15,12 @@ from rest_framework.routers import SimpleRouter
 from governance.accounts.roles import ADMINS
 from governance.api.base import ApiViewSet
 from policies.api.revisions import PolicyRevisionSerializer
-from policies.publishing import exports, groups, revisions
-from policies.publishing.filters import GroupFilter
-from policies.publishing.models import HostGroup
-from policies.publishing.schema import GroupSerializer, PolicySerializer, StrictSerializer, revised
+from policies.bundles import exports
+from policies.groups import groups, revisions
+from policies.groups.filters import GroupFilter
+from policies.groups.schema import GroupSerializer
+from policies.models import HostGroup
+from policies.policy.schema import PolicySerializer, StrictSerializer, revised
 
 
 class HostGroupSerializer(serializers.ModelSerializer[HostGroup]):

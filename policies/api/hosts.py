@@ -13,9 +13,8 @@ from rest_framework.routers import SimpleRouter
 from governance.api.base import ApiViewSet
 from policies.fleet import membership, restores
 from policies.fleet.filters import HostFilter
-from policies.fleet.models import Host, LostRevocation, Status
 from policies.fleet.status import count_by_status, with_status
-from policies.publishing.models import HostGroup
+from policies.models import Host, HostGroup, LostRevocation, Status
 
 
 def group_by_name(**options: Any) -> serializers.SlugRelatedField[HostGroup]:

@@ -15,9 +15,9 @@ from rest_framework.routers import SimpleRouter
 
 from governance.api.base import ApiViewSet
 from governance.console.spreadsheet import csv_response
-from marketplace.review.models import Revocation
+from marketplace.models import Revocation
 from policies.incidents import report
-from policies.incidents.confirmation import Standing, unconfirmed_hosts
+from policies.incidents.confirmation import IncidentStatus, unconfirmed_hosts
 from policies.incidents.exposure import Exposure
 from policies.incidents.filters import IncidentFilter, IncidentHostFilter, incidents
 
@@ -81,7 +81,7 @@ class IncidentHostSerializer(serializers.Serializer[Any]):
     id = serializers.IntegerField()
     name = serializers.CharField()
     group = serializers.CharField()
-    standing = serializers.ChoiceField(Standing.choices)
+    standing = serializers.ChoiceField(IncidentStatus.choices)
     first_loaded_at = serializers.DateTimeField(allow_null=True)
     last_loaded_at = serializers.DateTimeField(allow_null=True)
     last_seen_at = serializers.DateTimeField(allow_null=True)
@@ -101,7 +101,7 @@ class HostQuerySerializer(serializers.Serializer[Any]):
     """Describes `IncidentHostFilter`, whose annotations the schema cannot see."""
 
     q = serializers.CharField(required=False, help_text="Part of a host's name.")
-    standing = serializers.ChoiceField(Standing.choices, required=False)
+    standing = serializers.ChoiceField(IncidentStatus.choices, required=False)
     group = serializers.CharField(required=False)
     loaded = serializers.BooleanField(required=False)
 

@@ -10,7 +10,7 @@ from rest_framework.routers import SimpleRouter
 from governance.api.base import ApiViewSet
 from policies.fleet import inventory
 from policies.fleet.filters import InstalledPluginFilter, LoadRecordFilter
-from policies.fleet.models import InstalledPlugin, LoadRecord
+from policies.models import InstalledPlugin, LoadRecord
 
 _RELEASE_HELP = "The release that was served as these bytes. Null for a copy that Modgate never served."
 

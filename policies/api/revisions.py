@@ -11,13 +11,13 @@ from rest_framework.response import Response
 from rest_framework.routers import SimpleRouter
 
 from governance.api.base import ApiViewSet
-from policies.publishing import revisions
-from policies.publishing.filters import RevisionFilter
-from policies.publishing.models import Bundle, PolicyRevision
-from policies.publishing.policy import PROMOTION_WARNING
-from policies.publishing.preview import Preview
-from policies.publishing.rehearsal import REASONS
-from policies.publishing.schema import PolicySerializer, StrictSerializer
+from policies.groups import revisions
+from policies.groups.filters import RevisionFilter
+from policies.models import Bundle, PolicyRevision
+from policies.policy.document import PROMOTION_WARNING
+from policies.policy.schema import PolicySerializer, StrictSerializer
+from policies.preview.changes import Preview
+from policies.preview.impact import REASONS
 
 
 class PolicyRevisionSerializer(serializers.ModelSerializer[PolicyRevision]):

@@ -9,23 +9,23 @@ from typing import Any
 from django.db import transaction
 from rest_framework.exceptions import ValidationError
 
+from agent.settings.plugin_ids import split_id
 from governance.api.errors import messages_by_field
 from governance.audit.log import Actor
 from governance.errors import Refused
-from marketplace.releases.models import Plugin
-from marketplace.review import marketplaces
-from marketplace.review.listings import changing_catalogs
-from marketplace.review.models import DEFAULT_MARKETPLACE, Marketplace, Rule
+from marketplace.catalog.listings import changing_catalogs
+from marketplace.marketplaces import marketplaces
+from marketplace.marketplaces.rules import RULE_FIELDS, set_rules
+from marketplace.models import DEFAULT_MARKETPLACE, Marketplace, Plugin, Rule, Source
 from marketplace.sources import registry, runs
-from marketplace.sources.models import Source
+from policies.bundles.selection import UNMET
 from policies.config.layout import Layout, managed_sources
 from policies.config.reader import YamlFile
-from policies.publishing import groups, revisions
-from policies.publishing.models import DEFAULT_GROUP, HostGroup
-from policies.publishing.policy import Policy
-from policies.publishing.preview import Preview
-from policies.publishing.schema import revised
-from policies.publishing.selection import UNMET
+from policies.groups import groups, revisions
+from policies.models import DEFAULT_GROUP, HostGroup
+from policies.policy.document import Policy
+from policies.policy.schema import revised
+from policies.preview.changes import Preview
 
 Entry = dict[str, Any]
 MAX_ERRORS = 20
@@ -140,12 +140,12 @@ class Application:
         marketplace = Marketplace.objects.filter(name=name).first()
         if marketplace is None:
             marketplace = marketplaces.create_marketplace(self.actor, name=name, **settings)
-            marketplaces.set_rules(self.actor, marketplace, rules)
+            set_rules(self.actor, marketplace, rules)
             self._changed(f"+ marketplace {name}")
             return
         before = _marketplace_state(marketplace)
         marketplaces.update_marketplace(self.actor, marketplace, **settings)
-        marketplaces.set_rules(self.actor, marketplace, rules)
+        set_rules(self.actor, marketplace, rules)
         self._changed(f"~ marketplace {name}", before, _marketplace_state(marketplace))
 
     def _group(self, entry: Entry) -> None:
@@ -189,7 +189,7 @@ def _place(source: Source) -> str:
 
 
 def _marketplace_state(marketplace: Marketplace) -> Entry:
-    rules = Rule.objects.filter(marketplace=marketplace).values(*marketplaces.RULE_FIELDS)
+    rules = Rule.objects.filter(marketplace=marketplace).values(*RULE_FIELDS)
     return {name: getattr(marketplace, name) for name in marketplaces.SETTINGS} | {"rules": list(rules)}
 
 
@@ -201,7 +201,7 @@ def _refuse_unknown_names(policy: Policy, in_force: Policy) -> None:
     if Source.objects.active().filter(status__in=[Source.Status.NEW, Source.Status.FAILED]).exists():
         return
     for key in ("required", "prepend", "append"):
-        names = {plugin.partition("@")[0] for plugin in {*getattr(policy, key)} - {*getattr(in_force, key)}}
+        names = {split_id(plugin).name for plugin in {*getattr(policy, key)} - {*getattr(in_force, key)}}
         if unknown := names.difference(Plugin.objects.filter(name__in=names).values_list("name", flat=True)):
             raise ValidationError({"policy": {key: f"No source has a plugin named {', '.join(sorted(unknown))}."}})
 

@@ -7,13 +7,15 @@ import yaml
 from django.db.models import QuerySet
 from rest_framework import serializers
 
-from marketplace.review.marketplaces import MAX_RULES, RULE_FIELDS, SETTINGS
-from marketplace.review.models import Marketplace, Rule, validate_marketplace_name
+from marketplace.marketplaces.marketplaces import SETTINGS
+from marketplace.marketplaces.rules import MAX_RULES, RULE_FIELDS
+from marketplace.models import Marketplace, Rule, Source
+from marketplace.models.marketplaces import validate_marketplace_name
 from marketplace.sources.locations import split_login
-from marketplace.sources.models import Source
 from marketplace.sources.registry import MAX_IMPORT
-from policies.publishing.models import HostGroup
-from policies.publishing.schema import GroupSerializer, PolicySerializer, StrictSerializer
+from policies.groups.schema import GroupSerializer
+from policies.models import HostGroup
+from policies.policy.schema import PolicySerializer, StrictSerializer
 
 HEADER = "# Modgate's configuration, without credentials. Apply it with: modgate apply FILE\n"
 SOURCE_FIELDS = ("url", "ref", "subpath", "enabled", "follow_entries")

@@ -8,7 +8,7 @@ from django.urls import path
 
 from governance.accounts.roles import EVERYONE, STAFF
 from governance.console.base import Page
-from marketplace.sources.models import Outcome
+from marketplace.models import Outcome
 from policies.dashboard import charts
 from policies.dashboard.overview import WATCHED, overview
 from scanner.report import Reach

@@ -15,8 +15,7 @@ from governance.console.base import Action, BadgeColumn, FormPage, ListPage, Tab
 from governance.console.tables import ButtonColumn
 from governance.site import site_url
 from policies.fleet import enrollment
-from policies.fleet.models import EnrollmentToken
-from policies.publishing.models import DEFAULT_GROUP, HostGroup
+from policies.models import DEFAULT_GROUP, EnrollmentToken, HostGroup
 
 
 class TokenFilter(filters.FilterSet):  # type: ignore[misc]

@@ -13,13 +13,14 @@ from django.urls import path, re_path, reverse
 
 from governance.accounts.roles import ADMINS
 from governance.console.base import Action, BadgeColumn, ConsoleView, FormPage, ListPage, Page, Table, TimeColumn
+from governance.console.labels import badge
 from governance.errors import Refused
-from governance.templatetags.console import badge
+from policies.bundles import exports
+from policies.bundles.rollout import hosts_in_rollout
 from policies.fleet.status import count_by_status
-from policies.publishing import exports, groups, revisions
-from policies.publishing.filters import GroupFilter, RevisionFilter
-from policies.publishing.models import HostGroup, PolicyRevision, group_name
-from policies.publishing.rollout import hosts_in_rollout
+from policies.groups import groups, revisions
+from policies.groups.filters import GroupFilter, RevisionFilter
+from policies.models import HostGroup, PolicyRevision, group_name
 
 
 class GroupTable(Table):

@@ -12,16 +12,15 @@ from django.urls import path, reverse
 from django.utils.html import format_html
 
 from governance.console.base import Action, ListPage, Table, TimeColumn
+from governance.console.labels import badge
 from governance.errors import Refused
-from governance.templatetags.console import badge
 from policies.console.inventory import LoadRecordTable
 from policies.dashboard import charts
 from policies.fleet import membership
 from policies.fleet.filters import HostFilter, LoadRecordFilter
 from policies.fleet.inventory import with_release
-from policies.fleet.models import Host, LoadRecord
 from policies.fleet.status import count_by_status, with_status
-from policies.publishing.models import Bundle, HostGroup
+from policies.models import Bundle, Host, HostGroup, LoadRecord
 
 
 class HostTable(Table):

@@ -14,18 +14,18 @@ from django.utils.text import Truncator
 from rest_framework.utils.encoders import JSONEncoder
 
 from governance.console.base import Action, BadgeColumn, ListPage, Table, TimeColumn
+from governance.console.labels import badge
 from governance.console.spreadsheet import csv_response
-from governance.http import attachment
-from governance.templatetags.console import badge
-from marketplace.review.models import Revocation
-from marketplace.templatetags.releases import version
+from governance.web.http import attachment
+from marketplace.console.widgets.releases import version
+from marketplace.models import Revocation
 from policies.dashboard import charts
 from policies.fleet import restores
-from policies.fleet.models import Host, LostRevocation
 from policies.incidents import report
 from policies.incidents.confirmation import unconfirmed_hosts
 from policies.incidents.exposure import Exposure
 from policies.incidents.filters import IncidentFilter, IncidentHostFilter, incidents
+from policies.models import Host, LostRevocation
 
 
 class IncidentTable(Table):

@@ -11,11 +11,11 @@ from django.urls import path, reverse
 from django.utils.html import format_html
 
 from governance.console.base import ListPage, Table, TimeColumn
-from governance.templatetags.console import badge
-from marketplace.templatetags.releases import reveal
+from governance.console.labels import badge
+from marketplace.console.widgets.releases import reveal
 from policies.fleet import inventory
 from policies.fleet.filters import InstalledPluginFilter, LoadRecordFilter
-from policies.fleet.models import InstalledPlugin, LoadRecord, Verdict
+from policies.models import InstalledPlugin, LoadRecord, Verdict
 
 TABS = {"inventory": "By plugin", "load-records": "Load records", "installed-plugins": "Installed"}
 TONES: dict[str, str] = {Verdict.DENIED: "bad", Verdict.WOULD_REFUSE: "wait", Verdict.WOULD_DENY: "wait"}

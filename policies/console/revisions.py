@@ -11,14 +11,14 @@ from django.urls import path
 from governance.accounts.roles import ADMINS
 from governance.console.base import Action, ConsoleView, FormPage, Page
 from governance.console.spreadsheet import csv_response
-from marketplace.review.models import Listing
+from marketplace.models import Listing
 from policies.console.groups import OfGroup, posted_number
-from policies.publishing import revisions
-from policies.publishing.models import PolicyRevision
-from policies.publishing.policy import PROMOTION_WARNING
-from policies.publishing.policy_form import PolicyForm, rearranged
-from policies.publishing.preview import Preview
-from policies.publishing.rehearsal import LOOKS_BACK, REASONS
+from policies.console.policy_form import PolicyForm, rearranged
+from policies.groups import revisions
+from policies.models import PolicyRevision
+from policies.policy.document import PROMOTION_WARNING
+from policies.preview.changes import Preview
+from policies.preview.impact import LOOKS_BACK, REASONS
 
 MAX_SUGGESTIONS = 2000
 MAX_PLUGINS_SHOWN = 50

@@ -6,12 +6,10 @@ from datetime import date, datetime, time, timedelta
 from django.db.models import Count
 from django.utils import timezone
 
-from marketplace.releases.models import Release
-from marketplace.review.models import Listing
-from marketplace.sources.models import ScanRun
+from marketplace.models import Listing, Release, ScanRun
 from policies.dashboard.todo import Need, Step, first_steps, needs
-from policies.fleet.models import Host
 from policies.fleet.status import count_by_status
+from policies.models import Host
 from scanner.report import Kind, Reach
 
 WEEKS = 12

@@ -9,11 +9,9 @@ from django.template.defaultfilters import pluralize
 from django.urls import reverse
 from django.utils import timezone
 
-from marketplace.review.models import PluginRequest, Review, Revocation, State, Waiver
-from marketplace.sources.models import Source
-from policies.fleet.models import Host, LostRevocation, Status
+from marketplace.models import PluginRequest, Review, Revocation, Source, State, Waiver
 from policies.incidents.confirmation import unconfirmed_hosts
-from policies.publishing.models import HostGroup
+from policies.models import Host, HostGroup, LostRevocation, Status
 
 RECENT_INCIDENTS = timedelta(days=14)
 EXPIRING_SOON = timedelta(days=14)

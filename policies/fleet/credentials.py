@@ -3,7 +3,7 @@
 from django.db import connection
 
 from governance.keys import hash_token
-from policies.publishing.models import EXPORT_TOKEN_PREFIX
+from policies.models import EXPORT_TOKEN_PREFIX
 
 HOST_GIT_PREFIX = "mgg"
 

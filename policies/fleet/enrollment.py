@@ -7,13 +7,14 @@ from django.core.exceptions import PermissionDenied
 from django.db.models import F
 from django.utils import timezone
 
-from governance.audit.log import Actor, exclusive, record, save_changes
+from governance.audit.log import Actor, record, save_changes
 from governance.errors import Refused
+from governance.events import Event
 from governance.keys import hash_token, new_token
+from governance.write_lock import exclusive
 from policies.fleet.credentials import HOST_GIT_PREFIX
 from policies.fleet.membership import access_changed, host_actor
-from policies.fleet.models import EnrollmentToken, Host
-from policies.publishing.models import HostGroup
+from policies.models import EnrollmentToken, Host, HostGroup
 
 
 @dataclass(frozen=True)
@@ -39,7 +40,7 @@ def issue_token(
     secret, token_hash = new_token("mge")
     token = EnrollmentToken(token_hash=token_hash, created_by=str(actor))
     fields = {"group": group or HostGroup.default(), "description": description, "quota": quota}
-    save_changes(actor, "enrollment_token.create", token, fields | {"expires_at": expires_at})
+    save_changes(actor, Event.ENROLLMENT_TOKEN_CREATE, token, fields | {"expires_at": expires_at})
     return token, secret
 
 
@@ -48,7 +49,7 @@ def revoke_token(actor: Actor, token: EnrollmentToken) -> None:
     """Stops further enrolments. Hosts that used it have their own tokens, and keep them."""
     token.refresh_from_db()
     if not token.revoked_at:
-        save_changes(actor, "enrollment_token.revoke", token, {"revoked_at": timezone.now()})
+        save_changes(actor, Event.ENROLLMENT_TOKEN_REVOKE, token, {"revoked_at": timezone.now()})
 
 
 @exclusive()
@@ -71,5 +72,5 @@ def enroll(secret: str, name: str, previous_token: str = "") -> Enrolled:
     git_token, host.git_token_hash = new_token(HOST_GIT_PREFIX)
     host.name, host.group, host.enrollment_token, host.last_seen_at = name, token.group, token, timezone.now()
     host.save()
-    record(host_actor(host), "host.enroll", host, after={"group": token.group.name, "enrollment_token": token.pk})
+    record(host_actor(host), Event.HOST_ENROLL, host, after={"group": token.group.name, "enrollment_token": token.pk})
     return Enrolled(host, agent_token, git_token)

@@ -5,8 +5,8 @@ from typing import Any
 from django.db.models import BigIntegerField, Exists, OuterRef, Q, QuerySet
 from django_filters import rest_framework as filters
 
-from marketplace.review.models import ServedCopy
-from policies.fleet.models import Host, InstalledPlugin, LoadRecord, Status, Verdict
+from marketplace.models import ServedCopy
+from policies.models import Host, InstalledPlugin, LoadRecord, Status, Verdict
 
 
 def _plugin(value: str) -> Q:

@@ -4,8 +4,8 @@ from typing import Any
 
 from django.db.models import Count, Max, Min, OuterRef, Q, QuerySet, Subquery
 
-from marketplace.review.models import ServedCopy
-from policies.fleet.models import Host, LoadRecord, Verdict
+from marketplace.models import ServedCopy
+from policies.models import Host, LoadRecord, Verdict
 
 
 def of_active_hosts() -> QuerySet[LoadRecord]:

@@ -4,10 +4,11 @@ from uuid import uuid4
 
 from django.utils import timezone
 
-from governance.audit.log import Actor, exclusive, record, save_changes
+from governance.audit.log import Actor, record, save_changes
 from governance.errors import Conflict
-from policies.fleet.models import AccessVersion, Host
-from policies.publishing.models import HostGroup
+from governance.events import Event
+from governance.write_lock import exclusive
+from policies.models import AccessVersion, Host, HostGroup
 
 
 def host_actor(host: Host) -> str:
@@ -19,12 +20,12 @@ def move(actor: Actor, host: Host, group: HostGroup) -> None:
     """The host takes the new group's bundle at its next poll, and is behind until then."""
     if Host.objects.filter(pk=host.pk, cut_off_at__isnull=False).exists():
         raise Conflict(f"{host} is cut off. Enrol it again with a token of {group}.")
-    if save_changes(actor, "host.move", host, {"group": group}):
+    if save_changes(actor, Event.HOST_MOVE, host, {"group": group}):
         access_changed()
 
 
 @exclusive()
-def cut_off(actor: Actor, host: Host, action: str = "host.cut_off") -> None:
+def cut_off(actor: Actor, host: Host, action: Event = Event.HOST_CUT_OFF) -> None:
     """Ends both of the host's tokens. It keeps enforcing its last policy, and what it reported is kept."""
     host.refresh_from_db()
     if not host.cut_off_at:
@@ -35,7 +36,7 @@ def cut_off(actor: Actor, host: Host, action: str = "host.cut_off") -> None:
 @exclusive()
 def delete(actor: Actor, host: Host) -> None:
     """Forgets the host and all that it reported."""
-    record(actor, "host.delete", host, before={"group": host.group.name})
+    record(actor, Event.HOST_DELETE, host, before={"group": host.group.name})
     host.delete()
     access_changed()
 

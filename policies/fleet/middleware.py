@@ -2,7 +2,7 @@
 
 from django.http import HttpRequest, HttpResponse
 
-from governance.http import View
+from governance.web.http import View
 from policies.fleet import views
 
 _EARLY = {"/agent/v1/bundle": views.poll, "/agent/v1/receipt": views.receipt}

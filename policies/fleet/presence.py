@@ -7,7 +7,7 @@ from time import monotonic
 from django.db import DatabaseError, transaction
 from django.utils import timezone
 
-from policies.fleet.models import Host
+from policies.models import Host
 
 FLUSH_SECONDS = 10
 RESOLUTION_SECONDS = 60

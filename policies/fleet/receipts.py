@@ -1,19 +1,15 @@
 """Stores what a host says it has applied, loaded and installed."""
 
-import threading
-from collections import deque
-from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import Any
 
 from django.db import connection, transaction
 from django.db.models import Exists, OuterRef
 from django.utils import timezone
 
-from agent.report import Record, clean_receipt
-from marketplace.review.models import ServedCopy
-from policies.fleet.models import InstalledPlugin, LoadRecord
+from agent.protocol.report import Record
+from marketplace.models import ServedCopy
 from policies.fleet.roster import roster
+from policies.models import Host, InstalledPlugin, LoadRecord
 
 MAX_RECORDS_PER_HOST = 2000
 _IDENTITY = ("user", "plugin_id", "digest", "verdict", "detail")
@@ -29,50 +25,29 @@ _UPDATE_HOST = """
 """
 
 
-@dataclass
-class _Delivery:
-    host_id: int
-    receipt: Record
-    stored: bool = False
+def store_receipts(batch: list[tuple[int, Record]]) -> None:
+    """Store cleaned receipts, each with its host's id, in one transaction.
 
-
-_waiting: deque[_Delivery] = deque()
-_writer = threading.Lock()
-
-
-def accept_receipt(host_id: int, document: Any) -> None:
-    """Returns once the receipt is committed.
-
-    After a revocation the whole fleet reports at once. So one thread writes at a time, and commits every waiting
-    receipt with its own: they share one disk flush, and nobody sleeps on SQLite's lock.
+    After a revocation the whole fleet reports at once, so a receipt without records must cost no query of its own.
     """
-    delivery = _Delivery(host_id, clean_receipt(document))
-    _waiting.append(delivery)
-    with _writer:
-        if not delivery.stored:
-            # Its own may have left the queue in a batch that failed.
-            others = [other for _ in range(len(_waiting)) if (other := _waiting.popleft()) is not delivery]
-            _store(sorted([*others, delivery], key=lambda each: each.host_id))
-
-
-def _store(batch: list[_Delivery]) -> None:
-    """Each host's row is locked first, in the order of ids, so web processes take turns and cannot deadlock."""
+    # Rows are locked in the order of their ids, so that two web processes cannot deadlock.
+    batch = sorted(batch, key=lambda item: item[0])
     with transaction.atomic():
-        for delivery in batch:
-            host_id, receipt = delivery.host_id, delivery.receipt
-            exists = _update_host(host_id, receipt)
-            if exists and receipt["loads"]:
+        with connection.cursor() as cursor:
+            cursor.executemany(_UPDATE_HOST, [_host_values(*item) for item in batch])
+        with_records = [(pk, receipt) for pk, receipt in batch if receipt["loads"] or receipt["installed"] is not None]
+        existing = set(Host.objects.filter(pk__in=[pk for pk, _ in with_records]).values_list("pk", flat=True))
+        for host_id, receipt in with_records:
+            if host_id in existing and receipt["loads"]:
                 _store_loads(host_id, receipt["loads"])
-            if exists and receipt["installed"] is not None:
+            if host_id in existing and receipt["installed"] is not None:
                 _store_installed(host_id, receipt["installed"])
-    for delivery in batch:
-        delivery.stored = True
 
 
-def _update_host(host_id: int, receipt: Record) -> bool:
+def _host_values(host_id: int, receipt: Record) -> Record:
     # A client installed somewhere unusual shows only in the guard's records.
     latest_load: Record = max(receipt["loads"], key=lambda load: load["time"], default={})
-    values = {name: receipt[name] for name in ("serial", "system", "agent_version", "error")} | {
+    return {name: receipt[name] for name in ("serial", "system", "agent_version", "error")} | {
         "id": host_id,
         "now": connection.ops.adapt_datetimefield_value(timezone.now()),
         "group": roster.group_id(receipt["group"]),
@@ -80,9 +55,6 @@ def _update_host(host_id: int, receipt: Record) -> bool:
         "overridden": bool(receipt["overrides"]),
         "overrides": connection.ops.adapt_json_value(receipt["overrides"], None),
     }
-    with connection.cursor() as cursor:
-        cursor.execute(_UPDATE_HOST, values)
-        return bool(cursor.rowcount)
 
 
 def _store_loads(host_id: int, loads: list[Record]) -> None:

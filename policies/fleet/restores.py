@@ -8,18 +8,18 @@ from django.db.models import Exists, OuterRef, QuerySet
 from django.urls import reverse
 from django.utils import timezone
 
-from agent.bundle import BundleError, Summary, verify_summary
-from governance.audit.log import SYSTEM, Actor, exclusive, record, save_changes
-from governance.mail import send_digest
+from agent.protocol.bundle import BundleError, Summary, verify_summary
+from governance.audit.log import SYSTEM, Actor, record, save_changes
+from governance.events import Event
+from governance.mail import send_notice
 from governance.webhooks.delivery import notify
-from marketplace.releases.models import Release
-from marketplace.review.models import RevokedRelease
-from marketplace.review.revocation import revoke
+from governance.write_lock import exclusive
+from marketplace.decisions.revocation import revoke
+from marketplace.models import Release, RevokedRelease
+from policies.bundles import signing
+from policies.bundles.publish import outrun
 from policies.fleet.membership import host_actor
-from policies.fleet.models import Host, LostRevocation
-from policies.publishing import signing
-from policies.publishing.models import HostGroup
-from policies.publishing.publish import outrun
+from policies.models import Host, HostGroup, LostRevocation
 
 REASON = "Revoked before the database was restored, as a signed bundle on a host shows."
 
@@ -51,15 +51,17 @@ def _recover_revocations(host: Host, bundle: Summary) -> None:
     if not lost:
         return
     for revocation in lost:
-        record(host_actor(host), "revocation.recover", revocation, after={"digest": revocation.digest})
+        record(host_actor(host), Event.REVOCATION_RECOVER, revocation, after={"digest": revocation.digest})
         for release in Release.objects.filter(digest=revocation.digest).defer("files", "report"):
             revoke_if_lost(release)
     summary = (
         f"Hosts know of revocations that the restored database lacked: {', '.join(map(str, lost))}. "
         "Those releases are revoked again. If a whole plugin had been revoked, revoke it again to refuse new releases."
     )
-    notify("revocation.recovered", summary, reverse("incidents"), releases={item.digest: item.plugin for item in lost})
-    send_digest("Revocations were missing after a restore", summary)
+    notify(
+        Event.REVOCATION_RECOVERED, summary, reverse("incidents"), releases={item.digest: item.plugin for item in lost}
+    )
+    send_notice("Revocations were missing after a restore", summary)
 
 
 @exclusive()
@@ -77,4 +79,4 @@ def lost_revocations() -> QuerySet[LostRevocation]:
 
 def dismiss(actor: Actor, revocation: LostRevocation) -> None:
     """Stop showing the notice. The release stays revoked."""
-    save_changes(actor, "revocation.dismiss_notice", revocation, {"dismissed_at": timezone.now()})
+    save_changes(actor, Event.REVOCATION_DISMISS_NOTICE, revocation, {"dismissed_at": timezone.now()})

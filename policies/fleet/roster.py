@@ -12,9 +12,8 @@ from django.db.models import F
 
 from governance.keys import hash_token
 from governance.site import git_url
-from policies.fleet.models import AccessVersion, Host
-from policies.publishing.models import HostGroup
-from policies.publishing.rollout import bundle_id_for
+from policies.bundles.rollout import bundle_id_for
+from policies.models import AccessVersion, Host, HostGroup
 
 # How late a new bundle, a move or a cut-off can reach this process.
 MAX_AGE_SECONDS = 0.25

@@ -3,9 +3,9 @@
 from django.db.models import Case, Count, F, Q, QuerySet, Value, When
 from django.utils import timezone
 
-from agent.report import SILENT_AFTER
-from policies.fleet.models import Host, Status
-from policies.publishing.rollout import desired
+from agent.protocol.report import SILENT_AFTER
+from policies.bundles.rollout import desired
+from policies.models import Host, Status
 
 
 def is_silent() -> Q:

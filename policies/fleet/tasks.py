@@ -6,16 +6,15 @@ from django.dispatch import receiver
 
 from governance.installation import Installation
 from governance.jobs.queue import job
-from marketplace.releases.models import Release
-from marketplace.releases.signals import release_added
-from marketplace.review.models import RevokedRelease, ServedCopy
-from policies.fleet.models import InstalledPlugin, LoadRecord
+from marketplace.decisions.arrivals import release_stored
+from marketplace.models import Release, RevokedRelease, ServedCopy
 from policies.fleet.restores import revoke_if_lost
+from policies.models import InstalledPlugin, LoadRecord
 
 ROWS_PER_DELETE = 900
 
 
-@receiver(release_added)
+@receiver(release_stored)
 def keep_lost_revocations(release: Release, **_: Any) -> None:
     revoke_if_lost(release)
 

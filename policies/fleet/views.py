@@ -12,20 +12,20 @@ from django.db import DatabaseError
 from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.views.decorators.csrf import csrf_exempt
 
-from agent.bundle import Assignment
-from agent.report import clean_text
-from governance.api.errors import error_body
+from agent.protocol.bundle import Assignment
+from agent.protocol.report import clean_text
 from governance.errors import Refused, TooLarge
-from governance.http import View, credentials, read_body
+from governance.events import Event
 from governance.site import git_url
+from governance.web.failures import error_body
+from governance.web.http import View, credentials, read_body
+from policies.bundles import signing
 from policies.fleet import enrollment, membership
-from policies.fleet.models import Host
 from policies.fleet.presence import presence
-from policies.fleet.receipts import accept_receipt
+from policies.fleet.receipt_queue import accept_receipt
 from policies.fleet.restores import accept_evidence
 from policies.fleet.roster import Caller, Wanted, roster
-from policies.publishing import signing
-from policies.publishing.models import Bundle
+from policies.models import Bundle, Host
 
 MAX_RECEIPT_BYTES = 4 * 1024 * 1024
 MAX_REQUEST_BYTES = 4096
@@ -113,7 +113,7 @@ def evidence(request: HttpRequest) -> HttpResponse:
 @endpoint("POST")
 def leave(request: HttpRequest) -> HttpResponse:
     host = _host(request)
-    membership.cut_off(membership.host_actor(host), host, "host.uninstall")
+    membership.cut_off(membership.host_actor(host), host, Event.HOST_UNINSTALL)
     return JsonResponse({})
 
 

@@ -5,13 +5,12 @@ from collections.abc import Iterable
 from django.db import models
 from django.db.models import Case, Count, Exists, OuterRef, Q, QuerySet, Value, When
 
-from marketplace.review.models import Revocation
-from policies.fleet.models import Host
+from marketplace.models import Revocation
 from policies.fleet.status import is_silent
-from policies.publishing.models import HostGroup, Recall
+from policies.models import Host, HostGroup, PublishedRevocation
 
 
-class Standing(models.TextChoices):
+class IncidentStatus(models.TextChoices):
     CONFIRMED = "confirmed"
     BEHIND = "behind"
     OVERRIDDEN = "overridden"
@@ -20,15 +19,15 @@ class Standing(models.TextChoices):
 
 def with_standing(hosts: QuerySet[Host], revocation: Revocation) -> QuerySet[Host]:
     """Adds `standing`. A host that confirmed and then went quiet stays confirmed, since it keeps its last bundle."""
-    recalled = Recall.objects.filter(
+    published = PublishedRevocation.objects.filter(
         revocation=revocation, group=OuterRef("confirmed_group"), serial__lte=OuterRef("confirmed_serial")
     )
     return hosts.annotate(
         standing=Case(
-            When(Q(overridden=False) & Exists(recalled), then=Value(Standing.CONFIRMED.value)),
-            When(is_silent(), then=Value(Standing.SILENT.value)),
-            When(overridden=True, then=Value(Standing.OVERRIDDEN.value)),
-            default=Value(Standing.BEHIND.value),
+            When(Q(overridden=False) & Exists(published), then=Value(IncidentStatus.CONFIRMED.value)),
+            When(is_silent(), then=Value(IncidentStatus.SILENT.value)),
+            When(overridden=True, then=Value(IncidentStatus.OVERRIDDEN.value)),
+            default=Value(IncidentStatus.BEHIND.value),
         )
     )
 
@@ -36,7 +35,7 @@ def with_standing(hosts: QuerySet[Host], revocation: Revocation) -> QuerySet[Hos
 def count_by_standing(hosts: QuerySet[Host]) -> dict[str, int]:
     """For hosts that have been through `with_standing`."""
     counts = hosts.order_by().values_list("standing").annotate(count=Count("pk"))  # type: ignore[misc]
-    return dict.fromkeys(Standing.values, 0) | dict(counts)
+    return dict.fromkeys(IncidentStatus.values, 0) | dict(counts)
 
 
 def unconfirmed_hosts(revocations: Iterable[Revocation]) -> dict[int, int]:
@@ -44,8 +43,8 @@ def unconfirmed_hosts(revocations: Iterable[Revocation]) -> dict[int, int]:
     ids = [revocation.pk for revocation in revocations]
     if not ids:
         return {}
-    recalls = Recall.objects.filter(revocation__in=ids).values_list("revocation", "group", "serial")
-    needed = {(revocation, group): serial for revocation, group, serial in recalls}
+    publications = PublishedRevocation.objects.filter(revocation__in=ids).values_list("revocation", "group", "serial")
+    needed = {(revocation, group): serial for revocation, group, serial in publications}
     held = Host.objects.active().order_by().values_list("overridden", "confirmed_group", "confirmed_serial")
     alike = list(held.annotate(count=Count("pk")))
     return {

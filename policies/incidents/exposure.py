@@ -7,10 +7,9 @@ from typing import Any, NamedTuple
 
 from django.db.models import Case, Count, Max, Min, OuterRef, Q, QuerySet, Subquery, When
 
-from marketplace.releases.models import Release, ReleaseCapability
-from marketplace.review.models import Revocation, ServedCopy
-from policies.fleet.models import Host, LoadRecord
+from marketplace.models import Release, ReleaseCapability, Revocation, ServedCopy
 from policies.incidents.confirmation import with_standing
+from policies.models import Host, LoadRecord
 from scanner.packaging.served_digest import served_digest
 from scanner.report import Kind, Reach, Status
 

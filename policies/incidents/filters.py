@@ -3,8 +3,8 @@
 from django.db.models import QuerySet
 from django_filters import rest_framework as filters
 
-from marketplace.review.models import Revocation
-from policies.incidents.confirmation import Standing
+from marketplace.models import Revocation
+from policies.incidents.confirmation import IncidentStatus
 
 
 def incidents() -> QuerySet[Revocation]:
@@ -21,6 +21,6 @@ class IncidentHostFilter(filters.FilterSet):  # type: ignore[misc]
     """For `Exposure.hosts_with_loads`."""
 
     q = filters.CharFilter("name", "icontains", label="Host")
-    standing = filters.ChoiceFilter(choices=Standing.choices, label="Standing")
+    standing = filters.ChoiceFilter(choices=IncidentStatus.choices, label="Standing")
     group = filters.CharFilter("group__name", label="Group")
     loaded = filters.BooleanFilter(label="Loaded it")

@@ -7,10 +7,10 @@ from typing import Any
 from django.db.models import QuerySet
 from django.utils import timezone
 
-from marketplace.review.models import Revocation
-from policies.fleet.models import Host
+from marketplace.models import Revocation
 from policies.incidents.confirmation import count_by_standing, groups_that_only_monitor
 from policies.incidents.exposure import Exposure
+from policies.models import Host
 
 HOST_COLUMNS = ("id", "name", "group", "standing", "first_loaded_at", "last_loaded_at", "last_seen_at", "overrides")
 

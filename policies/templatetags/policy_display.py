@@ -7,9 +7,9 @@ from typing import Any
 from django import template
 from django.utils import timezone
 
-from policies.admission import Mode
-from policies.publishing.policy import MODES, Policy, expiry
-from policies.publishing.revisions import changed_fields
+from policies.groups.revisions import changed_fields
+from policies.policy.admission import Mode
+from policies.policy.document import MODES, Policy, expiry
 
 register = template.Library()
 

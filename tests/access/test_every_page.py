@@ -11,13 +11,16 @@ from governance.accounts.models import User
 from governance.audit.log import CLI, record
 from governance.console.base import ListPage
 from governance.webhooks import subscriptions
-from marketplace.review import comments, decisions, marketplaces, requests, revocation
+from marketplace.decisions import approval, revocation
+from marketplace.marketplaces import marketplaces
+from marketplace.marketplaces.rules import add_rule
+from marketplace.models import Outcome
+from marketplace.requests import answers
+from marketplace.review import comments
 from marketplace.sources import registry, runs
-from marketplace.sources.models import Outcome
 from policies.fleet import enrollment
-from policies.fleet.models import LostRevocation
-from policies.publishing import groups, revisions
-from policies.publishing.models import HostGroup
+from policies.groups import groups, revisions
+from policies.models import HostGroup, LostRevocation
 from tests.access.routes import routes
 from tests.access.test_matrix import TABLE, client_of
 from tests.access.world import World
@@ -50,7 +53,7 @@ def grow(world, number, text):
     record(text, "test.step", after={text: text})
 
     marketplace = marketplaces.create_marketplace(CLI, name=name)
-    marketplaces.add_rule(CLI, rows["marketplaces"], effect="flag", kind="hook", target=f"{text}{number}", note=text)
+    add_rule(CLI, rows["marketplaces"], effect="flag", kind="hook", target=f"{text}{number}", note=text)
     source = registry.add_source(CLI, f"https://git.example.com/{name}.git")
     runs.create_run(CLI, [source])
     rows["scans"].events.create(source=rows["sources"], kind=Outcome.values[0], message=text)
@@ -58,13 +61,13 @@ def grow(world, number, text):
     update = reviewing.release("notes", f"1.{number + 1}.0", FETCH, files, source=rows["sources"])
     comments.add_comment(person, update, text)
     comments.add_comment(person, world.release, text, "hooks/register.ts", 1)
-    decisions.submit(CLI, world.release, marketplace)
+    approval.submit(CLI, world.release, marketplace)
     reviewing.approved(f"{name}-listed", source=rows["sources"])
     reviewing.waive_all(reviewing.release(f"{name}-risky", body=reviewing.DOWNLOAD_AND_RUN))
     revocation.revoke(CLI, reviewing.approved(f"{name}-leaky"), text)
-    requests.request_plugin(person, "risky", text)
-    requests.request_plugin(world.people["developer"], f"{name}-risky")
-    requests.decline(admin, requests.request_plugin(person, f"{name}-wish", text), text)
+    answers.request_plugin(person, "risky", text)
+    answers.request_plugin(world.people["developer"], f"{name}-risky")
+    answers.decline(admin, answers.request_plugin(person, f"{name}-wish", text), text)
 
     group, default = groups.create_group(CLI, name, text), HostGroup.default()
     enrollment.issue_token(CLI, group, description=text)

@@ -7,12 +7,15 @@ from governance.accounts import tokens
 from governance.accounts.models import User
 from governance.audit.log import CLI, record
 from governance.webhooks import subscriptions
-from marketplace.review import comments, marketplaces, requests, revocation
+from marketplace.decisions import revocation
+from marketplace.marketplaces import marketplaces
+from marketplace.requests import answers
+from marketplace.review import comments
 from marketplace.sources import runs
+from policies.bundles import exports
 from policies.fleet import enrollment
-from policies.fleet.models import LostRevocation
-from policies.publishing import exports, revisions
-from policies.publishing.models import HostGroup
+from policies.groups import revisions
+from policies.models import HostGroup, LostRevocation
 from tests.marketplace import reviewing
 from tests.policies.fake_host import FakeHost
 
@@ -32,7 +35,7 @@ class World:
         for user in self.people.values():
             TOTP.activate(user, generate_totp_secret())
             RecoveryCodes.activate(user)
-            request = requests.request_plugin(user, "risky")
+            request = answers.request_plugin(user, "risky")
         lost = LostRevocation.objects.create(digest="a" * 64, plugin="lost")
         revision = revisions.draft(CLI, group, group.policy)
         run = runs.create_run(CLI, None)

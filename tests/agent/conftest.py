@@ -1,7 +1,7 @@
 import pytest
 
 from agent import cli
-from agent.layout import Layout
+from agent.host.layout import Layout
 from tests.agent.stand_in import StandIn
 
 

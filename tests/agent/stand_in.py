@@ -6,8 +6,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
-from agent.bundle import INSTALL_DIR, SPOOL_DIR, Assignment, Bundle, public_key, rotate, sign
-from agent.merge import SEC_DEFAULT
+from agent.protocol.bundle import INSTALL_DIR, SPOOL_DIR, Assignment, Bundle, public_key, rotate, sign
+from agent.settings.merge import SEC_DEFAULT
 
 GUARD = "guard@corp"
 SOURCE = {"source": "directory", "path": f"{INSTALL_DIR}/corp"}

@@ -5,7 +5,7 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from agent.bundle import Assignment, Bundle, BundleError, public_key, rotate, sign, verify
+from agent.protocol.bundle import Assignment, Bundle, BundleError, public_key, rotate, sign, verify
 from tests.agent.stand_in import bundle
 
 FIRST, SECOND, THIRD, STRANGER = (Ed25519PrivateKey.from_private_bytes(bytes([n]) * 32) for n in range(4))

@@ -13,9 +13,9 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
-from agent import service
-from agent.layout import Layout
-from agent.state import state_file
+from agent.host import service
+from agent.host.layout import Layout
+from agent.host.state import state_file
 from tests.agent.stand_in import StandIn, all_files, bundle, only, serial_in_force, write
 
 

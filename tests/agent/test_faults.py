@@ -8,10 +8,10 @@ import sys
 
 import pytest
 
-from agent import install, state
 from agent.errors import AgentError
-from agent.merge import read, settings_files
-from agent.sync import Agent
+from agent.host import install, state
+from agent.host.sync import Agent
+from agent.settings.merge import read, settings_files
 from tests.agent.stand_in import bundle, serial_in_force, serials_on_disk
 
 pytestmark = pytest.mark.usefixtures("enrolled")

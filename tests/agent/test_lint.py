@@ -5,10 +5,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from agent import lint_cli
-from agent.lint import accepted, errors, lint, lint_bundle
-from agent.merge import SEC_DEFAULT, merge
-from agent.overrides import weakenings
+from agent.host.overrides import weakenings
+from agent.settings import lint_cli
+from agent.settings.lint import accepted, errors, lint, lint_bundle
+from agent.settings.merge import SEC_DEFAULT, merge
 from tests.agent.stand_in import GUARD, SOURCE, bundle, only, policy, write
 
 GIT = {"source": "git", "url": "https://mods.example.com/corp.git"}

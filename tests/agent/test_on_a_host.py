@@ -5,8 +5,8 @@ from contextlib import closing
 
 import pytest
 
-from agent.bundle import Bundle
-from agent.merge import SEC_DEFAULT
+from agent.protocol.bundle import Bundle
+from agent.settings.merge import SEC_DEFAULT
 from tests.agent.stand_in import StandIn, only
 from tests.client.managed import sideload
 from tests.client.mods import mod

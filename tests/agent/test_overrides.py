@@ -3,8 +3,8 @@ import plistlib
 
 import pytest
 
-from agent.layout import Layout
-from agent.merge import SEC_DEFAULT
+from agent.host.layout import Layout
+from agent.settings.merge import SEC_DEFAULT
 from tests.agent.stand_in import GUARD, only, write
 
 EARLIER, LATER = "managed-settings.json", "managed-settings.d/90-it.json"

@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from agent.report import MAX_INSTALLED, MAX_LOADS, clean_receipt
-from agent.spool import MAX_FILE_BYTES, collect
+from agent.host.spool import MAX_FILE_BYTES, collect
+from agent.protocol.report import MAX_INSTALLED, MAX_LOADS, clean_receipt
 from tests.agent.stand_in import write
 
 LOAD = {"plugin": "notes@approved", "verdict": "loaded", "digest": "a" * 64, "footprint": {"calls": ["ui.log"]}}
@@ -66,7 +66,7 @@ def test_nothing_planted_in_the_spool_is_followed_or_sent(layout, command, serve
 
 
 def test_folders_in_the_spool_do_not_crowd_out_records(tmp_path, monkeypatch):
-    monkeypatch.setattr("agent.spool.MAX_ENTRIES_SEEN", 1)
+    monkeypatch.setattr("agent.host.spool.MAX_ENTRIES_SEEN", 1)
     for number in range(100):
         (tmp_path / str(number)).mkdir()
     write(tmp_path / "a.json", spooled(LOAD))
@@ -74,7 +74,7 @@ def test_folders_in_the_spool_do_not_crowd_out_records(tmp_path, monkeypatch):
 
 
 def test_a_round_reads_only_so_much_junk(tmp_path, monkeypatch):
-    monkeypatch.setattr("agent.spool.MAX_BYTES_READ", 250)
+    monkeypatch.setattr("agent.host.spool.MAX_BYTES_READ", 250)
     for number in range(10):
         os.utime(write(tmp_path / f"{number}.json", b"x" * 100), (1, 1))
     collect(tmp_path)

@@ -10,9 +10,9 @@ import time
 import pytest
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
-from agent.bundle import MAX_BUNDLE_BYTES, Assignment, Summary, public_key, sign, verify_summary
-from agent.git_credentials import MAX_CONFIG_BYTES
-from agent.sync import MAX_BACKOFF_SECONDS, POLL_SECONDS, Agent, last_round_file, next_delay
+from agent.host.git_credentials import MAX_CONFIG_BYTES
+from agent.host.sync import MAX_BACKOFF_SECONDS, POLL_SECONDS, Agent, last_round_file, next_delay
+from agent.protocol.bundle import MAX_BUNDLE_BYTES, Assignment, Summary, public_key, sign, verify_summary
 from tests.agent.stand_in import bundle, serial_in_force, write
 
 pytestmark = pytest.mark.usefixtures("enrolled")
@@ -185,7 +185,7 @@ def test_only_a_failure_to_get_the_policy_slows_the_polls(layout, server, monkey
             stop.set()
         return 0
 
-    monkeypatch.setattr("agent.sync.next_delay", note)
+    monkeypatch.setattr("agent.host.sync.next_delay", note)
     layout.path("/etc/gitconfig").write_bytes(b"#" * (MAX_CONFIG_BYTES + 1))
     Agent(layout).run(stop)
     assert counts == [0, 0, 1, 2]

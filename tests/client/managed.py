@@ -3,7 +3,7 @@
 import json
 from hashlib import sha256
 
-from policies.admission import (
+from policies.policy.admission import (
     ADMIT_LIST_FILE,
     GUARD_ID,
     GUARD_MARKETPLACE,

@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from policies.admission import GUARD_ID, GUARD_SOURCE, AdmitList
+from policies.policy.admission import GUARD_ID, GUARD_SOURCE, AdmitList
 from tests.client.managed import admitted, install_guard, load_records, sideload
 from tests.client.mods import mod, plugin
 from tests.client.session import prompt

@@ -5,10 +5,11 @@ import pytest
 from django.core.management import call_command
 
 from governance.audit import chain
-from governance.audit.log import CLI, exclusive, record, save_changes
+from governance.audit.log import CLI, record, save_changes
 from governance.audit.models import AuditEvent
 from governance.errors import Refused
 from governance.installation import Installation
+from governance.write_lock import exclusive
 
 
 @pytest.fixture

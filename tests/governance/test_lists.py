@@ -5,7 +5,7 @@ import pytest
 from django.utils import timezone
 
 from governance.audit.log import record
-from governance.templatetags.console import when
+from governance.console.labels import when
 
 
 def exported(browser, query):

@@ -6,13 +6,14 @@ import pytest
 from django.db import OperationalError
 from prometheus_client.parser import text_string_to_metric_families
 
-from governance import database, keys
+from governance import keys
 from governance.backup.restore import restore
 from governance.errors import Refused
 from governance.installation import Installation
 from governance.jobs.models import Job
-from governance.logs import JsonFormatter, TextFormatter
 from governance.mail import _send
+from governance.monitoring.logs import JsonFormatter, TextFormatter
+from governance.process import database
 
 
 def test_metrics_give_scan_age_queue_depth_and_hosts_behind(api, auditor):

@@ -10,7 +10,7 @@ from governance.audit.log import CLI
 from governance.audit.models import AuditEvent
 from governance.installation import Installation
 from governance.jobs.models import Job
-from governance.mail import send_digest
+from governance.mail import send_notice
 from governance.webhooks import subscriptions
 from governance.webhooks.delivery import RETRY_SECONDS, notify
 from governance.webhooks.events import EVENTS
@@ -103,7 +103,7 @@ def test_editing_without_an_address_keeps_it(receiver, console, admin, run_jobs)
 
 def test_the_digest_goes_to_its_recipients_with_a_one_line_subject(db, run_jobs, mailoutbox):
     Installation.objects.update(digest_recipients="a@example.com\r\nb@example.com")
-    send_digest("New\nBcc: c@example.com", "body")
+    send_notice("New\nBcc: c@example.com", "body")
     run_jobs()
     assert [(mail.recipients(), mail.subject) for mail in mailoutbox] == [
         (["a@example.com", "b@example.com"], "New Bcc: c@example.com")

@@ -3,8 +3,8 @@
 import json
 import subprocess
 
-from marketplace.releases.store import add_release
-from marketplace.sources.models import Source
+from marketplace.decisions.arrivals import add_release
+from marketplace.models import Source
 from scanner.packaging.tree import File
 from tests.marketplace import forge
 

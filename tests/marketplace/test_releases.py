@@ -3,10 +3,10 @@
 import pytest
 
 from governance.errors import Refused
+from marketplace.decisions import approval
+from marketplace.models import Blob, Release
 from marketplace.releases import search as searching
 from marketplace.releases import store
-from marketplace.releases.models import Blob, Release
-from marketplace.review import decisions
 from scanner.packaging.tree import File
 from tests.marketplace.repos import FETCH, RUN, make_release, mod_files
 
@@ -95,7 +95,7 @@ def test_siblings_series_and_merely_related_names_are_not_flagged():
 
 @pytest.fixture
 def search(api, admin):
-    decisions.reject(admin, make_release("stats", body=FETCH), reason="It phones home.")
+    approval.reject(admin, make_release("stats", body=FETCH), reason="It phones home.")
     make_release("stats", version="1.1.0")
     make_release("runner", body=RUN)
     make_release("anywhere", body="await $.http.fetch(e.text);")

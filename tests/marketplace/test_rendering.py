@@ -5,11 +5,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from marketplace.catalog.browsing import find_readme
+from marketplace.console.widgets.footprint import grouped
 from marketplace.rendering import source
 from marketplace.rendering.diff import diff_file
-from marketplace.rendering.footprint import grouped
 from marketplace.rendering.invisible import count_invisible, reveal
-from marketplace.rendering.readme import MAX_CHARACTERS, find_readme, render_readme
+from marketplace.rendering.readme import MAX_CHARACTERS, render_readme
 from marketplace.rendering.source import NotShown, highlight, split_lines
 from scanner.report import Capability, Kind
 

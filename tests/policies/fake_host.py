@@ -2,12 +2,12 @@
 
 from django.test import Client
 
-from agent.bundle import verify
+from agent.protocol.bundle import verify
 from governance.audit.log import CLI
+from policies.bundles import signing
 from policies.fleet import enrollment
-from policies.fleet.models import Host
 from policies.fleet.status import with_status
-from policies.publishing import signing
+from policies.models import Host
 
 
 class FakeHost:

@@ -9,14 +9,13 @@ from governance.audit.log import CLI
 from governance.audit.models import AuditEvent
 from governance.errors import Refused
 from governance.jobs.models import Job
-from marketplace.review.marketplaces import create_marketplace
-from marketplace.review.models import Marketplace
-from marketplace.sources.models import Source
+from marketplace.marketplaces.marketplaces import create_marketplace
+from marketplace.models import Marketplace, Source
 from marketplace.sources.registry import add_source
-from policies.publishing.groups import create_group
-from policies.publishing.models import HostGroup
+from policies.groups.groups import create_group
+from policies.models import HostGroup
 from tests.marketplace.reviewing import approved
-from tests.policies.bundles import delivered, make_host, publish, saw, served_digest
+from tests.policies.publishing import delivered, make_host, publish, saw, served_digest
 
 pytestmark = pytest.mark.django_db
 

@@ -5,14 +5,14 @@ import pytest
 from django.utils import timezone
 
 from governance.audit.log import CLI
-from marketplace.review.revocation import reinstate_plugin, revoke, revoke_plugin
+from marketplace.decisions.revocation import reinstate_plugin, revoke, revoke_plugin
 from policies.fleet import membership
-from policies.fleet.models import Host
+from policies.groups import revisions
+from policies.groups.groups import create_group
 from policies.incidents.confirmation import unconfirmed_hosts
 from policies.incidents.exposure import Exposure
-from policies.publishing import revisions
-from policies.publishing.groups import create_group
-from policies.publishing.policy import Policy
+from policies.models import Host
+from policies.policy.document import Policy
 from scanner.packaging.served_digest import served_digest
 from tests.marketplace.repos import FETCH, RUN
 from tests.marketplace.reviewing import approved, release, review_of

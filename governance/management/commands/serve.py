@@ -7,11 +7,12 @@ from django.conf import settings
 from django.core.management import call_command
 from django.db import connections
 
-from governance import database, site
+from governance import site
 from governance.accounts import links
 from governance.errors import Refused
 from governance.management.commands import web
-from governance.supervisor import supervise
+from governance.process import database
+from governance.process.supervisor import supervise
 
 START_SECONDS = 120
 

@@ -5,7 +5,8 @@ from django.core.management.base import BaseCommand
 
 from governance.accounts import people, tokens
 from governance.accounts.roles import Role
-from governance.audit.log import CLI, exclusive
+from governance.audit.log import CLI
+from governance.write_lock import exclusive
 
 
 class Command(BaseCommand):

@@ -6,8 +6,9 @@ from django.core.management.base import BaseCommand
 from governance.accounts import links, people
 from governance.accounts.models import User
 from governance.accounts.roles import Role
-from governance.audit.log import CLI, exclusive
+from governance.audit.log import CLI
 from governance.errors import Refused
+from governance.write_lock import exclusive
 
 
 class Command(BaseCommand):

@@ -9,7 +9,7 @@ from granian.constants import HTTPModes, Interfaces
 from granian.log import LogLevels
 
 from governance import site
-from governance.supervisor import die_with_parent
+from governance.process.supervisor import die_with_parent
 
 
 class Command(BaseCommand):

@@ -8,7 +8,7 @@ from celery.exceptions import SecurityWarning
 from django.core.management.base import BaseCommand
 
 from governance.jobs.worker import app
-from governance.supervisor import die_with_parent
+from governance.process.supervisor import die_with_parent
 
 
 class Command(BaseCommand):

@@ -6,12 +6,10 @@ from django.conf import settings
 from django.core.management.base import BaseCommand
 
 import marketplace
-from marketplace.releases.models import Release
-from marketplace.review import decisions
-from marketplace.review.models import State
+from marketplace.decisions import approval
+from marketplace.models import Release, Source, State
 from marketplace.sources import registry, runs
 from marketplace.sources.fetch.process import Sandbox
-from marketplace.sources.models import Source
 
 ACTOR = "(demo)"
 APPROVED = "turn-timer"
@@ -41,7 +39,7 @@ class Command(BaseCommand):
         runs.scan_now(ACTOR, [source])
         first = Release.objects.filter(source=source, plugin__name=APPROVED, reviews__state=State.PENDING).first()
         if first:
-            decisions.approve(ACTOR, first, reason="It only writes to the status line.")
+            approval.approve(ACTOR, first, reason="It only writes to the status line.")
         self.commit("updates", "Add a leaderboard to turn-timer")
         runs.scan_now(ACTOR, [source])
         self.stdout.write(f"Added {source.plugins.count()} example mods. An update of {APPROVED} waits for review.")

@@ -8,9 +8,9 @@ from django.template.defaultfilters import pluralize
 
 from governance.audit.log import CLI
 from governance.errors import Refused
+from marketplace.models import Outcome, ScanRun, Source
 from marketplace.sources import locations, registry, runner, runs
 from marketplace.sources.filters import listed_sources
-from marketplace.sources.models import Outcome, ScanRun, Source
 from scanner.output.text import safe as printable
 
 

@@ -1,4 +1,4 @@
-// The guard's options and admit list, as policies/admission.py writes them.
+// The guard's options and admit list, as policies/policy/admission.py writes them.
 import type { EngineInterface } from 'claude-code'
 import { READ_BYTES } from './digest'
 
@@ -55,6 +55,6 @@ export function listingOf(list: AdmitList, id: string): Listing | undefined {
 }
 
 export function splitId(id: string): { name: string; marketplace: string } {
-  const at = id.lastIndexOf('@')
-  return at < 0 ? { name: id, marketplace: '' } : { name: id.slice(0, at), marketplace: id.slice(at + 1) }
+  const [name = '', ...rest] = id.split('@')
+  return { name, marketplace: rest.at(-1) ?? '' }
 }

@@ -5,8 +5,8 @@ from django.core.management.base import BaseCommand
 
 from governance.audit.log import CLI
 from governance.errors import Refused
-from policies.publishing import signing
-from policies.publishing.publish import reissue_all, rotate_signing_key
+from policies.bundles import signing
+from policies.bundles.publish import reissue_all, rotate_signing_key
 
 
 class Command(BaseCommand):

@@ -6,7 +6,9 @@ from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
 
 from governance.audit.log import CLI
-from marketplace.review import comments, marketplaces, requests
+from marketplace.marketplaces import marketplaces
+from marketplace.requests import answers
+from marketplace.review import comments
 from tests.marketplace.repos import FETCH
 from tests.marketplace.reviewing import add_rule, approved, configure, listed, release, review_of, waive_all
 
@@ -142,7 +144,7 @@ def test_each_list_takes_a_fixed_number_of_queries(client, developer):
         marketplaces.create_marketplace(CLI, name=name, takes_new_plugins=True)
         add_rule("flag", "host", f"*{name[-1]}*.example.com")
         item = approved(name, body=FETCH)
-        waive_all(item), comments.add_comment(CLI, item, "Fine."), requests.request_plugin(developer, name)
+        waive_all(item), comments.add_comment(CLI, item, "Fine."), answers.request_plugin(developer, name)
 
     def queries(resource):
         with CaptureQueriesContext(connection) as captured:

@@ -3,11 +3,11 @@ from django.utils import timezone
 
 from governance.audit.log import CLI, SYSTEM
 from governance.audit.models import AuditEvent
-from marketplace.releases.models import Plugin
-from marketplace.releases.signals import report_grew
-from marketplace.review import decisions, listings, revocation, tasks
-from marketplace.review.automatic import obstacles
-from marketplace.sources.models import Source
+from marketplace.catalog import listings
+from marketplace.decisions import approval, revocation, tasks
+from marketplace.decisions.arrivals import look_again
+from marketplace.decisions.automatic import obstacles
+from marketplace.models import Plugin, Source
 from scanner.packaging.tree import File
 from tests.marketplace.repos import FETCH, RUN
 from tests.marketplace.reviewing import add_rule, age, approved, configure, listed, release, review_of, waive_all
@@ -88,20 +88,20 @@ def test_after_a_revocation_a_person_must_approve(first):
     revocation.revoke(CLI, update(), "Leaks.")
     third = update("3.0.0")
     assert_waits(third, "revoked")
-    decisions.approve(CLI, third)
+    approval.approve(CLI, third)
     assert review_of(update("4.0.0")).automatic
 
 
 def test_what_a_person_turned_down_is_not_taken_nor_what_follows_it(first):
     second = update()
-    decisions.withdraw(CLI, second, reason="Crashes.")
+    approval.withdraw(CLI, second, reason="Crashes.")
     assert_waits(update("3.0.0"), "rejected")
-    decisions.reopen(CLI, second)
+    approval.reopen(CLI, second)
     assert_waits(update(), "turned it down")
 
 
 def test_a_baseline_whose_report_grew_vouches_for_nothing(first):
-    report_grew.send(None, release=first, added=["Runs git."])
+    look_again(first, ["Runs git."])
     assert_waits(update(), "another look")
 
 
@@ -126,8 +126,8 @@ def test_it_never_moves_a_pin(first):
 
 def test_reopening_a_rejected_release_does_not_clear_what_follows_it(first):
     second = update(body=RUN)
-    decisions.reject(CLI, second)
-    decisions.reopen(CLI, second)
+    approval.reject(CLI, second)
+    approval.reopen(CLI, second)
     assert_waits(update("3.0.0"), "rejected")
 
 
@@ -135,7 +135,7 @@ def test_approving_an_older_release_does_not_clear_what_follows_a_revoked_one():
     configure(auto_approve=True)
     older, bad = update("1.0.0"), update()
     revocation.revoke(CLI, bad, "Leaks.")
-    decisions.approve(CLI, older)
+    approval.approve(CLI, older)
     assert_waits(update("3.0.0"), "revoked")
 
 
@@ -155,7 +155,7 @@ def test_an_update_that_upstream_disowns_while_it_cools_off_waits(first, model, 
     assert_waits(second, reason)
 
 
-@pytest.mark.parametrize("take_back", [revocation.revoke, decisions.withdraw])
+@pytest.mark.parametrize("take_back", [revocation.revoke, approval.withdraw])
 def test_taking_a_release_back_flags_the_automatic_approvals_that_followed_it(first, take_back):
     second = update()
     take_back(CLI, first, reason="Leaks.")

@@ -11,11 +11,14 @@ from governance.audit.log import CLI
 from governance.audit.models import AuditEvent
 from governance.errors import Conflict, Refused
 from governance.webhooks.models import Delivery, Webhook
-from marketplace.releases.signals import report_grew
-from marketplace.review import attention, bulk, decisions, intake, listings, marketplaces, revocation
-from marketplace.review.models import TRANSITIONS, Marketplace, Review, ServedCopy, State
-from marketplace.review.signals import catalog_changed
-from marketplace.serving.catalog import catalog_of
+from marketplace.catalog import listings
+from marketplace.catalog.entries import catalog_of
+from marketplace.catalog.signals import catalog_changed
+from marketplace.decisions import approval, bulk, intake, revocation
+from marketplace.decisions.arrivals import look_again
+from marketplace.marketplaces import marketplaces
+from marketplace.models import TRANSITIONS, Marketplace, Review, ServedCopy, State
+from marketplace.review import attention
 from tests.marketplace.repos import FETCH, RUN, make_release, mod_files
 from tests.marketplace.reviewing import (
     add_rule,
@@ -30,10 +33,10 @@ from tests.marketplace.reviewing import (
 pytestmark = pytest.mark.django_db
 
 VERBS = {
-    "approve": lambda item: decisions.approve(CLI, item),
-    "reject": lambda item: decisions.reject(CLI, item),
-    "reopen": lambda item: decisions.reopen(CLI, item),
-    "withdraw": lambda item: decisions.withdraw(CLI, item, reason="Not needed."),
+    "approve": lambda item: approval.approve(CLI, item),
+    "reject": lambda item: approval.reject(CLI, item),
+    "reopen": lambda item: approval.reopen(CLI, item),
+    "withdraw": lambda item: approval.withdraw(CLI, item, reason="Not needed."),
     "revoke": lambda item: revocation.revoke(CLI, item, "Steals tokens."),
 }
 WAY_TO = {"approved": "approve", "rejected": "reject", "revoked": "revoke"}
@@ -79,7 +82,7 @@ def test_a_decision_whose_audit_row_cannot_be_written_does_not_happen(monkeypatc
     notes = release()
     monkeypatch.setattr(AuditEvent, "save", lambda *_: 1 / 0)
     with pytest.raises(ZeroDivisionError):
-        decisions.approve(CLI, notes)
+        approval.approve(CLI, notes)
     assert (review_of(notes).state, listed(), ServedCopy.objects.count()) == ("pending", {}, 0)
 
 
@@ -95,7 +98,7 @@ def test_waiting_releases_are_compared_again_when_the_baseline_moves():
     first = approved()
     second, third = release(version="2.0.0", body=FETCH), release(version="3.0.0", body=FETCH)
     assert (review_of(third).baseline, review_of(third).widens) == (first, True)
-    decisions.approve(CLI, second)
+    approval.approve(CLI, second)
     assert (review_of(third).baseline, review_of(third).widens) == (second, False)
     revocation.revoke(CLI, second, "Leaks.")
     assert (review_of(third).baseline, review_of(third).widens) == (first, True)
@@ -112,38 +115,38 @@ def test_the_queue_holds_each_plugins_latest_release_riskiest_first():
 def test_approving_an_older_release_admits_it_without_downgrading_the_catalog():
     old = release()
     approved(version="2.0.0")
-    decisions.approve(CLI, old)
+    approval.approve(CLI, old)
     assert [entry.listed for entry in catalog_of(Marketplace.default()).releases] == [False, True]
 
 
 def test_a_second_approver_is_another_active_reviewer(reviewer, admin):
     configure(second_approver_reach="network")
-    assert decisions.approve(reviewer, release("calm")).state == "approved"
+    assert approval.approve(reviewer, release("calm")).state == "approved"
     notes = release(body=FETCH)
-    assert decisions.approve(reviewer, notes).state == "pending"
+    assert approval.approve(reviewer, notes).state == "pending"
     for same_or_nobody in (User.objects.get(pk=reviewer.pk), CLI):
         with pytest.raises(Conflict, match="second person"):
-            decisions.approve(same_or_nobody, notes)
+            approval.approve(same_or_nobody, notes)
     User.objects.filter(pk=reviewer.pk).update(is_active=False)
-    assert decisions.approve(admin, notes).state == "pending"
-    assert decisions.approve(User.objects.create_user("second", role="reviewer"), notes).state == "approved"
+    assert approval.approve(admin, notes).state == "pending"
+    assert approval.approve(User.objects.create_user("second", role="reviewer"), notes).state == "approved"
 
 
 @pytest.mark.parametrize("change", ["paths", "rejected", "report"])
 def test_a_first_approval_lapses_when_what_was_approved_changes(change, reviewer, admin):
     configure(second_approver_reach="display")
     notes = release()
-    decisions.approve(reviewer, notes)
+    approval.approve(reviewer, notes)
     if change == "rejected":
-        decisions.reject(admin, notes)
-        decisions.reopen(admin, notes)
+        approval.reject(admin, notes)
+        approval.reopen(admin, notes)
     if change == "report":
-        report_grew.send(None, release=notes, added=["Runs git."])
-    assert decisions.approve(admin, notes, runtime_paths=["cache"] if change == "paths" else None).state == "pending"
+        look_again(notes, ["Runs git."])
+    assert approval.approve(admin, notes, runtime_paths=["cache"] if change == "paths" else None).state == "pending"
 
 
 def test_run_time_paths_are_skipped_by_the_guard_and_kept_by_updates():
-    decisions.approve(CLI, release(), runtime_paths=["./cache/", "state.json"])
+    approval.approve(CLI, release(), runtime_paths=["./cache/", "state.json"])
     update = approved(version="2.0.0")
     assert review_of(update).served.skipped_paths == ["cache", "state.json"]
     with pytest.raises(Refused, match="holds reviewed files"):
@@ -153,7 +156,7 @@ def test_run_time_paths_are_skipped_by_the_guard_and_kept_by_updates():
 @pytest.mark.parametrize("path", ["", ".", "/etc", "../x", "a/../b", "*.log", "readme.MD", "hooks/new.ts", ".mcp.json"])
 def test_a_run_time_path_cannot_hide_reviewed_or_loadable_files(path):
     with pytest.raises(Refused, match="run-time path"):
-        decisions.approve(CLI, release(), runtime_paths=[path])
+        approval.approve(CLI, release(), runtime_paths=[path])
 
 
 def test_a_pin_holds_the_catalog_until_it_is_lifted():
@@ -187,7 +190,7 @@ def test_revoking_a_pinned_release_goes_back_rather_than_forward():
 def test_revoking_falls_back_to_the_last_good_release_in_every_marketplace(lab):
     approved()
     bad = approved(version="2.0.0")
-    decisions.approve(CLI, bad, lab)
+    approval.approve(CLI, bad, lab)
     revocation.revoke(CLI, bad, "Leaks.")
     assert (listed(), listed(lab), catalog_of(lab).withdrawn) == ({"notes": "1.0.0"}, {}, ["notes"])
 
@@ -204,7 +207,7 @@ def test_revoked_bytes_do_not_return_by_another_marketplace_scan_or_name(lab):
     revocation.revoke(CLI, bad, "Leaks.")
     for again, marketplace in ((bad, lab), (make_release("notes", files), None), (make_release("alias", files), None)):
         with pytest.raises(Conflict, match="is revoked"):
-            decisions.approve(CLI, again, marketplace)
+            approval.approve(CLI, again, marketplace)
 
 
 def test_revoked_code_under_a_new_manifest_name_or_version_needs_an_admins_waiver(reviewer, admin):
@@ -212,15 +215,15 @@ def test_revoked_code_under_a_new_manifest_name_or_version_needs_an_admins_waive
     revocation.revoke(CLI, make_release("notes", files), "Leaks.")
     twin = make_release("diary", files | {".claude-plugin/plugin.json": '{"name": "diary", "version": "9.0.0"}'})
     with pytest.raises(Conflict, match="code is that of the revoked notes"):
-        decisions.approve(reviewer, twin)
+        approval.approve(reviewer, twin)
     with pytest.raises(PermissionDenied):
         waive_all(twin, reviewer)
     waive_all(twin, admin)
-    assert decisions.approve(reviewer, twin).state == "approved"
+    assert approval.approve(reviewer, twin).state == "approved"
 
 
 def test_an_approved_twin_of_revoked_code_is_flagged():
-    first, second = (decisions.approve(CLI, make_release("notes", version=v)) for v in ("1.0.0", "1.0.1"))
+    first, second = (approval.approve(CLI, make_release("notes", version=v)) for v in ("1.0.0", "1.0.1"))
     revocation.revoke(CLI, second.release, "Leaks.")
     assert "code is that of the revoked notes 1.0.1" in review_of(first.release).attention
 
@@ -230,15 +233,15 @@ def test_a_revoked_plugin_takes_no_release_until_it_is_reinstated():
     assert set(revocation.revoke_plugin(CLI, first.plugin, "Taken over.").releases.all()) == {first, second}
     third = release(version="3.0.0")
     with pytest.raises(Conflict, match="whole of notes is revoked"):
-        decisions.approve(CLI, third)
+        approval.approve(CLI, third)
     revocation.reinstate_plugin(CLI, first.plugin)
-    decisions.approve(CLI, third)
+    approval.approve(CLI, third)
     assert [review_of(item).state for item in (first, second, third)] == ["revoked", "revoked", "approved"]
 
 
 def test_a_grown_report_flags_the_release_but_keeps_it_served():
     notes = approved()
-    report_grew.send(None, release=notes, added=["Runs git."])
+    look_again(notes, ["Runs git."])
     assert "Runs git." in review_of(notes).attention and listed()
     assert attention.acknowledge(CLI, notes).attention == ""
 
@@ -256,7 +259,7 @@ def test_an_approval_takes_as_many_queries_in_a_larger_catalog(django_assert_max
     def cost(name):
         item = release(name)
         with django_assert_max_num_queries(200) as captured:
-            decisions.approve(CLI, item)
+            approval.approve(CLI, item)
         return len(captured)
 
     costs = [cost(f"plugin-{number}") for number in range(12)]
@@ -274,7 +277,7 @@ def test_a_revocation_that_races_approvals_always_wins(lab):
 
     for number in range(5):
         item = release(version=f"{number}.0.0")
-        rivals = [partial(decisions.approve, CLI, item, place) for place in (None, lab)]
+        rivals = [partial(approval.approve, CLI, item, place) for place in (None, lab)]
         rivals.insert(number % 3, partial(revocation.revoke, CLI, item, "Leaks."))
         with ThreadPoolExecutor(3) as pool:
             list(pool.map(attempt, rivals))
@@ -285,7 +288,7 @@ def test_a_revocation_that_races_approvals_always_wins(lab):
 def test_webhooks_hear_of_decisions_and_of_updates_but_not_of_every_new_plugin():
     Webhook.objects.create(name="chat", events="release.* listing.*")
     first, second = approved(), release(version="2.0.0")
-    decisions.reject(CLI, second)
+    approval.reject(CLI, second)
     listings.pin(CLI, first)
     revocation.revoke(CLI, first, "Leaks.")
     heard = list(Delivery.objects.order_by("id").values_list("event", flat=True))
@@ -295,7 +298,7 @@ def test_webhooks_hear_of_decisions_and_of_updates_but_not_of_every_new_plugin()
 def test_approving_the_release_that_upstream_went_back_to_lists_it():
     release()
     approved(version="2.0.0")
-    decisions.approve(CLI, release())
+    approval.approve(CLI, release())
     assert listed() == {"notes": "1.0.0"}
 
 
@@ -305,7 +308,7 @@ def test_two_accounts_with_one_address_are_one_person(reviewer, admin):
         account.email = email
         account.save()
     notes = release()
-    assert [decisions.approve(account, notes).state for account in (reviewer, admin)] == ["pending", "pending"]
+    assert [approval.approve(account, notes).state for account in (reviewer, admin)] == ["pending", "pending"]
 
 
 def test_a_marketplace_that_starts_taking_new_plugins_queues_those_already_found(lab, run_jobs, monkeypatch):

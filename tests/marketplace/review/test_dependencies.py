@@ -2,7 +2,8 @@ import pytest
 
 from governance.audit.log import CLI
 from governance.errors import Conflict
-from marketplace.review import bulk, decisions, listings, revocation
+from marketplace.catalog import listings
+from marketplace.decisions import approval, bulk, revocation
 from marketplace.review.blockers import blockers
 from marketplace.review.concerns import concerns
 from tests.marketplace.repos import FETCH
@@ -18,35 +19,35 @@ def needs_lib(versions):
 def test_dependencies_must_be_approved_first_or_in_the_same_step():
     app = release("app", dependencies=["lib@upstream"])
     with pytest.raises(Conflict, match="depends on lib"):
-        decisions.approve(CLI, app, with_dependencies=True)
+        approval.approve(CLI, app, with_dependencies=True)
     release("lib", dependencies=[{"name": "base", "version": "^1"}])
     release("base", dependencies=["app"])
     with pytest.raises(Conflict, match="depends on lib"):
-        decisions.approve(CLI, app)
-    decisions.approve(CLI, app, with_dependencies=True)
+        approval.approve(CLI, app)
+    approval.approve(CLI, app, with_dependencies=True)
     assert set(listed()) == {"app", "lib", "base"}
 
 
 def test_nothing_in_a_group_is_served_until_all_of_it_may_be(reviewer, admin):
     configure(second_approver_reach="network")
     app, _ = release("app", dependencies=["lib"]), release("lib", body=FETCH)
-    decisions.approve(reviewer, app, with_dependencies=True)
+    approval.approve(reviewer, app, with_dependencies=True)
     assert listed() == {}
-    decisions.approve(admin, app, with_dependencies=True)
+    approval.approve(admin, app, with_dependencies=True)
     assert set(listed()) == {"app", "lib"}
 
 
 def test_a_dependency_with_a_serious_finding_is_not_approved_unseen():
     app, _ = release("app", dependencies=["lib"]), release("lib", body=DOWNLOAD_AND_RUN)
     with pytest.raises(Conflict, match=r"lib 1\.0\.0 cannot be approved"):
-        decisions.approve(CLI, app, with_dependencies=True)
+        approval.approve(CLI, app, with_dependencies=True)
     assert listed() == {}
 
 
 def test_a_needed_plugin_cannot_be_withdrawn_but_can_be_revoked():
     lib, app = approved("lib"), approved("app", dependencies=["lib"])
     with pytest.raises(Conflict, match="needed by app"):
-        decisions.withdraw(CLI, lib, reason="Tidying.")
+        approval.withdraw(CLI, lib, reason="Tidying.")
     assert set(listed()) == {"app", "lib"}
     revocation.revoke(CLI, lib, "Leaks.")
     assert "depends on lib, which was revoked" in review_of(app).attention
@@ -77,9 +78,9 @@ def test_a_plugin_and_its_dependency_move_to_a_new_major_version_together():
     approved("app", **needs_lib("^1"))
     app = release("app", "2.0.0", **needs_lib("^2"))
     with pytest.raises(Conflict, match=r"needs lib \^2, which lib 1.0.0 does not fit"):
-        decisions.approve(CLI, app)
+        approval.approve(CLI, app)
     lib = release("lib", "2.0.0")
-    decisions.approve(CLI, app, with_dependencies=True)
+    approval.approve(CLI, app, with_dependencies=True)
     assert listed() == {"app": "2.0.0", "lib": "2.0.0"}
     assert review_of(app).attention == review_of(lib).attention == ""
 
@@ -88,7 +89,7 @@ def test_a_pinned_dependency_is_not_counted_on_to_move():
     listings.pin(CLI, approved("lib"))
     release("lib", "2.0.0")
     with pytest.raises(Conflict, match="does not fit"):
-        decisions.approve(CLI, release("app", **needs_lib("^2")), with_dependencies=True)
+        approval.approve(CLI, release("app", **needs_lib("^2")), with_dependencies=True)
 
 
 def test_only_a_person_who_sees_it_can_approve_an_update_that_breaks_a_dependent():
@@ -99,7 +100,7 @@ def test_only_a_person_who_sees_it_can_approve_an_update_that_breaks_a_dependent
     lib = release("lib", "2.0.0")
     assert "app 1.0.0 needs lib ^1" in concerns(review_of(lib))[0].message
     assert "on its own" in bulk.decide_many(CLI, [review_of(lib)], "approve")[0].error
-    decisions.approve(CLI, lib)
+    approval.approve(CLI, lib)
     assert "lib 2.0.0 does not fit" in review_of(app).attention
 
 

@@ -2,8 +2,11 @@ import pytest
 
 from governance.accounts.models import User
 from governance.audit.log import CLI
-from marketplace.review import comments, decisions, marketplaces, requests, revocation
-from marketplace.review.models import Marketplace, PluginRequest, Rule
+from marketplace.decisions import approval, revocation
+from marketplace.marketplaces import marketplaces
+from marketplace.models import Marketplace, PluginRequest, Rule
+from marketplace.requests import answers
+from marketplace.review import comments
 from tests.marketplace.repos import FETCH, RUN
 from tests.marketplace.reviewing import add_rule, approved, listed, release, review_of, waive_all
 from tests.pages import HOSTILE, Page, exported, has_formula, query_counts
@@ -21,7 +24,7 @@ def test_the_queue_is_ordered_by_risk_and_demand(console, reviewer, developer):
     release("runner", version="0.9.0")
     release("runner", body=RUN)
     approved("done")
-    requests.request_plugin(developer, "wanted")
+    answers.request_plugin(developer, "wanted")
     browser = console(reviewer)
     assert column(browser, "/review/", "Release") == ["runner", "wanted", "quiet"]
     assert column(browser, "/review/?capability=program", "Release") == ["runner"]
@@ -77,7 +80,7 @@ def test_the_guards_link_leads_to_a_request_and_its_answer(console, developer, r
     sent = browser.post("/catalog/request/", {"subject": "notes", "reason": "For standups."}, follow=True)
     assert "Waiting for a reviewer" in Page(sent).text
     assert "For standups." in Page(console(reviewer).get(found.get_absolute_url())).text
-    decisions.approve(reviewer, found)
+    approval.approve(reviewer, found)
     assert "claude plugin install notes@approved" in Page(browser.get("/requests/")).text
     assert "is approved already" in Page(browser.get("/catalog/request/?plugin=notes")).text
 
@@ -90,9 +93,9 @@ def test_a_bad_request_keeps_its_reason(console, developer):
 
 def test_a_developer_sees_only_their_own_part_of_requests(console, developer, reviewer):
     colleague = User.objects.create_user("colleague")
-    requests.request_plugin(colleague, "shared", "Their reason.")
-    requests.request_plugin(colleague, "theirs")
-    wish = requests.request_plugin(developer, "shared", "My reason.")
+    answers.request_plugin(colleague, "shared", "Their reason.")
+    answers.request_plugin(colleague, "theirs")
+    wish = answers.request_plugin(developer, "shared", "My reason.")
     text = Page(console(developer).get("/requests/")).text
     assert "My reason." in text
     assert not any(private in text for private in ("Their reason.", "colleague", "theirs", "Decline "))
@@ -162,12 +165,12 @@ def test_hostile_text_stays_text(console, admin):
 
     first = hostile("1")
     waive_all(first)
-    decisions.approve(admin, first, reason=HOSTILE)
+    approval.approve(admin, first, reason=HOSTILE)
     add_rule("flag", "host", note=HOSTILE)
     found = hostile(HOSTILE)
     waive_all(found)
     comments.add_comment(admin, found, HOSTILE, "hooks/register.ts", 1)
-    requests.decline(admin, requests.request_plugin(admin, "other", HOSTILE), HOSTILE)
+    answers.decline(admin, answers.request_plugin(admin, "other", HOSTILE), HOSTILE)
     marketplaces.update_marketplace(admin, Marketplace.default(), description=HOSTILE)
     browser = console(admin)
     for url in [*pages_of(found), first.get_absolute_url(), "/search/?text=x-hostile"]:
@@ -185,9 +188,9 @@ def test_query_counts_do_not_grow_with_the_data(console, admin):
         add_rule("flag", "host", f"*{'.example.com'[number:]}")
         approved(f"listed{number}", body=FETCH)
         waive_all(release(f"waiting{number}", body=FETCH))
-        requests.request_plugin(asker, f"waiting{number}", "Please.")
-        requests.request_plugin(asker, "notes", "Please.", other)
-        decisions.submit(CLI, found, other)
+        answers.request_plugin(asker, f"waiting{number}", "Please.")
+        answers.request_plugin(asker, "notes", "Please.", other)
+        approval.submit(CLI, found, other)
         comments.add_comment(asker, found, "Looks fine.")
 
     approved()

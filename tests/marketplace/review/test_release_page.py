@@ -3,10 +3,11 @@ import pytest
 from governance.audit.log import CLI
 from governance.audit.models import AuditEvent
 from marketplace.console.kinds import GROUPS
-from marketplace.rendering.changes import OPEN_FILES
-from marketplace.rendering.footprint import without_repeats
-from marketplace.review import concerns, marketplaces
-from marketplace.review.models import Listing, Marketplace, Waiver
+from marketplace.console.widgets.changes import OPEN_FILES
+from marketplace.console.widgets.footprint import without_repeats
+from marketplace.marketplaces import marketplaces
+from marketplace.models import Listing, Marketplace, Waiver
+from marketplace.review import concerns
 from scanner.packaging.tree import File
 from scanner.report import Kind
 from tests.marketplace.repos import FETCH, RUN

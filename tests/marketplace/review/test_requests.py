@@ -2,9 +2,10 @@ import pytest
 
 from governance.audit.log import CLI
 from governance.errors import Conflict, Refused
-from marketplace.review import decisions, marketplaces, revocation
-from marketplace.review.models import PluginRequest, Review
-from marketplace.review.requests import decline, request_plugin, visible_requests
+from marketplace.decisions import approval, revocation
+from marketplace.marketplaces import marketplaces
+from marketplace.models import PluginRequest, Review
+from marketplace.requests.answers import decline, request_plugin, visible_requests
 from tests.marketplace.reviewing import approved, release, review_of
 
 pytestmark = pytest.mark.django_db
@@ -32,7 +33,7 @@ def test_a_request_for_an_unknown_plugin_is_answered_when_it_is_found_and_approv
     request = request_plugin(developer, subject)
     calm, notes = release("calm"), release()
     assert [review.release for review in Review.objects.queue()] == [notes, calm]
-    decisions.approve(CLI, notes)
+    approval.approve(CLI, notes)
     request.refresh_from_db()
     assert request.state == "approved" and "claude plugin install notes@approved" in request.answer
 
@@ -40,7 +41,7 @@ def test_a_request_for_an_unknown_plugin_is_answered_when_it_is_found_and_approv
 def test_a_rejection_answers_with_its_reason(developer):
     notes = release()
     request_plugin(developer, "notes")
-    decisions.reject(CLI, notes, reason="Use diary instead.")
+    approval.reject(CLI, notes, reason="Use diary instead.")
     assert visible_requests(developer).values_list("state", "answer").get() == ("declined", "Use diary instead.")
     assert review_of(notes).demand == 0
 
@@ -49,7 +50,7 @@ def test_rejecting_one_plugin_does_not_answer_a_request_for_its_whole_repository
     notes = release()
     release("diary", source=notes.source)
     request_plugin(developer, notes.source.url)
-    decisions.reject(CLI, notes)
+    approval.reject(CLI, notes)
     assert PluginRequest.objects.get().state == "open"
 
 

@@ -8,10 +8,14 @@ from hypothesis import strategies as st
 
 from governance.audit.log import CLI
 from governance.errors import Conflict, Refused
-from marketplace.review import decisions, listings, marketplaces, tasks, waivers
+from marketplace.catalog import listings
+from marketplace.decisions import approval, tasks
+from marketplace.marketplaces import marketplaces
+from marketplace.marketplaces.rules import set_rules
+from marketplace.models import Marketplace, Rule, Waiver
+from marketplace.review import waivers
 from marketplace.review.blockers import blockers
-from marketplace.review.models import Marketplace, Rule, Waiver
-from marketplace.review.rules import covers
+from marketplace.review.rule_matching import covers
 from scanner.packaging.tree import File
 from tests.marketplace.repos import FETCH, RUN
 from tests.marketplace.reviewing import (
@@ -78,16 +82,16 @@ def test_a_forbidden_target_blocks_until_an_admin_waives_it(reviewer, admin):
     approved("other", body=RUN)
     notes = release(body=FETCH)
     with pytest.raises(Conflict, match=r"hooks/register.ts:4.*forbid host \*.example.com"):
-        decisions.approve(admin, notes)
+        approval.approve(admin, notes)
     with pytest.raises(PermissionDenied):
         waive_all(notes, reviewer)
     waive_all(notes, admin)
-    assert decisions.approve(reviewer, notes).state == "approved"
+    assert approval.approve(reviewer, notes).state == "approved"
 
 
 def test_flags_and_findings_do_not_block_a_person_by_default(reviewer):
     add_rule("flag", "program")
-    assert decisions.approve(reviewer, release(body=DOWNLOAD_AND_RUN)).state == "approved"
+    assert approval.approve(reviewer, release(body=DOWNLOAD_AND_RUN)).state == "approved"
 
 
 @pytest.mark.parametrize(("body", "edit"), [(FETCH, ("/hit", "/collect")), (DOWNLOAD_AND_RUN, ("x.sh", "y.sh"))])
@@ -105,7 +109,7 @@ def test_an_expired_waiver_blocks_updates_and_flags_what_relied_on_it():
     add_rule("forbid", "host")
     first = release(body=f"\n{FETCH}")
     waive_all(first)
-    decisions.approve(CLI, first)
+    approval.approve(CLI, first)
     Waiver.objects.update(expires_at=timezone.now() - timedelta(seconds=1))
     assert blockers(review_of(release(version="2.0.0", body=f"\n{FETCH}")))
     tasks.follow_up_expired_waivers()
@@ -116,7 +120,7 @@ def test_a_renewed_waiver_lets_the_old_one_end_quietly():
     add_rule("forbid", "host")
     notes = release(body=FETCH)
     (old,), _ = waive_all(notes, days=1), waive_all(notes, days=90)
-    decisions.approve(CLI, notes)
+    approval.approve(CLI, notes)
     waivers.end_waiver(CLI, old)
     assert not old.active and review_of(notes).attention == ""
 
@@ -132,27 +136,27 @@ def test_cooling_off_holds_a_release_from_when_it_was_first_seen():
     notes = release()
     age(notes, 47)
     with pytest.raises(Conflict, match="cooling off until"):
-        decisions.approve(CLI, notes)
+        approval.approve(CLI, notes)
     age(notes, 49)
-    assert decisions.approve(CLI, notes).state == "approved"
+    assert approval.approve(CLI, notes).state == "approved"
 
 
 def test_an_invalid_release_needs_a_waiver_which_carries_forward(reviewer):
     broken = {"hooks/hooks.json": '{"modules": ["./missing.ts"]}'}
     first = release(files=broken)
     with pytest.raises(Conflict, match="Fails validation"):
-        decisions.approve(reviewer, first)
+        approval.approve(reviewer, first)
     waive_all(first, reviewer)
-    assert decisions.approve(reviewer, release(version="2.0.0", files=broken)).state == "approved"
+    assert approval.approve(reviewer, release(version="2.0.0", files=broken)).state == "approved"
 
 
 def test_a_waiver_for_unread_files_covers_one_release(reviewer):
     link = {"secrets": File(b"/etc/passwd", is_link=True)}
     first = release(files=link)
     with pytest.raises(Conflict, match="Not fully read"):
-        decisions.approve(reviewer, first)
+        approval.approve(reviewer, first)
     waive_all(first, reviewer)
-    decisions.approve(reviewer, first)
+    approval.approve(reviewer, first)
     assert blockers(review_of(release(version="2.0.0", files=link)))
 
 
@@ -170,7 +174,7 @@ def test_no_waiver_serves_what_a_host_could_not_hold(files, cause):
     notes = release(files=files)
     waive_all(notes)
     with pytest.raises(Conflict, match=cause):
-        decisions.approve(CLI, notes)
+        approval.approve(CLI, notes)
 
 
 def test_a_new_prohibition_flags_the_listed_releases_that_break_it():
@@ -182,7 +186,7 @@ def test_a_new_prohibition_flags_the_listed_releases_that_break_it():
 
 def test_setting_the_same_rules_twice_changes_nothing():
     rules = [{"effect": "flag", "kind": "host"}, {"effect": "forbid", "kind": "program", "target": "curl"}]
-    changed = [marketplaces.set_rules(CLI, Marketplace.default(), wanted) for wanted in (rules, rules, rules[1:])]
+    changed = [set_rules(CLI, Marketplace.default(), wanted) for wanted in (rules, rules, rules[1:])]
     assert changed == [True, False, True]
     assert list(map(str, Rule.objects.all())) == ["forbid program curl"]
 

@@ -20,7 +20,8 @@ from django.db import connection
 
 from governance.accounts import tokens
 from governance.audit.log import CLI
-from marketplace.review import decisions, marketplaces, revocation
+from marketplace.decisions import approval, revocation
+from marketplace.marketplaces import marketplaces
 from marketplace.serving.protocol import packet
 from policies.fleet import enrollment, membership
 from scanner.packaging.served_digest import served_digest
@@ -156,7 +157,7 @@ def test_only_approved_releases_can_be_fetched_even_by_commit_id(server, git, pr
     pending, commit = release(version="4.0.0"), review_of(bad).served.commit
     git("-c", protocol, "clone", server.repository(bad), "warms-the-cache")
     revocation.revoke(CLI, bad, "Leaks.")
-    decisions.withdraw(CLI, withdrawn, reason="Crashes.")
+    approval.withdraw(CLI, withdrawn, reason="Crashes.")
     git("init", "empty")
     for item in (bad, withdrawn, pending):
         git("-c", protocol, "-C", "empty", "fetch", server.repository(item), commit, fails="not found")

@@ -4,7 +4,7 @@ import zipfile
 from io import BytesIO
 
 from governance.audit.log import CLI
-from marketplace.releases.models import Plugin
+from marketplace.models import Plugin
 from marketplace.sources import registry, runs
 from tests.marketplace.repos import as_tree
 

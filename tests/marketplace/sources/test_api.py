@@ -7,8 +7,8 @@ from django.test import Client
 
 from governance.audit.log import CLI
 from governance.audit.models import AuditEvent
+from marketplace.models import ScanRun, Source
 from marketplace.sources import registry
-from marketplace.sources.models import ScanRun, Source
 from tests.marketplace.repos import mod_files
 from tests.marketplace.sources.scanning import add, latest, plugin_names, zipped
 

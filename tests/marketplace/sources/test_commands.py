@@ -12,9 +12,7 @@ from django.core.management import call_command
 
 from governance.errors import Refused
 from marketplace.management.commands.demo import examples_folder
-from marketplace.releases.models import Release
-from marketplace.review.models import Review
-from marketplace.sources.models import ScanRun, Source
+from marketplace.models import Release, Review, ScanRun, Source
 from tests.marketplace.repos import Repo, catalog_file, mod_files
 from tests.marketplace.sources.scanning import plugin_names, zipped
 

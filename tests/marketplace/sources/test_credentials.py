@@ -12,8 +12,8 @@ import pytest
 from governance.audit.log import CLI
 from governance.audit.models import AuditEvent
 from governance.errors import Refused
+from marketplace.models import ScanEvent, Source
 from marketplace.sources import credentials, registry
-from marketplace.sources.models import ScanEvent, Source
 from tests.marketplace.repos import Repo, catalog_file, mod_files
 from tests.marketplace.sources.scanning import add, latest, plugin_names, scan
 from tests.service import free_port

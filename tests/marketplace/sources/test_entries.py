@@ -9,10 +9,9 @@ from io import BytesIO
 import pytest
 
 from governance.audit.log import CLI
+from marketplace.models import Plugin, Source
 from marketplace.releases import store
-from marketplace.releases.models import Plugin
 from marketplace.sources import locations, registry
-from marketplace.sources.models import Source
 from tests.marketplace.repos import Repo, as_tree, catalog_file, mod_files
 from tests.marketplace.sources.scanning import add, latest, outcomes, plugin_names, scan, zipped
 

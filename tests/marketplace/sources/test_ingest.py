@@ -3,13 +3,12 @@ import shutil
 import pytest
 
 from governance.audit.log import CLI
+from marketplace.decisions import approval
+from marketplace.models import Blob, Listing, Plugin, Release
 from marketplace.releases import store
-from marketplace.releases.models import Blob, Plugin, Release
-from marketplace.releases.rescan import rescan
-from marketplace.review import decisions
-from marketplace.review.models import Listing
 from marketplace.sources import ingest, registry
 from marketplace.sources.fetch import repository
+from marketplace.sources.rescan import rescan
 from scanner import limits
 from scanner import scan as scanner
 from scanner.packaging.tree import File, digest
@@ -138,7 +137,7 @@ def test_a_rewrite_marks_the_next_release_even_if_it_changed_no_file(repo):
 def test_a_failure_names_its_cause_and_leaves_the_last_good_state(repo, forge, admin, damage, cause):
     source = add(f"{forge.url}/notes.git")
     good = latest("notes")
-    decisions.approve(admin, good)
+    approval.approve(admin, good)
     damage(repo, forge)
     for _ in range(2):  # and again on a night when nothing changed
         assert cause in scan(source).events.get(kind="failed").message

@@ -3,8 +3,8 @@ from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
 from governance.audit.log import CLI
+from marketplace.models import Outcome, ScanRun, Source
 from marketplace.sources import registry, report, runs
-from marketplace.sources.models import Outcome, ScanRun, Source
 from tests.marketplace.repos import make_release, mod_files
 from tests.marketplace.sources.scanning import plugin_names, zipped
 

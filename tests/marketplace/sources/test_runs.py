@@ -10,9 +10,9 @@ from django.utils import timezone
 from governance.audit.log import CLI
 from governance.installation import Installation
 from governance.jobs.models import Job
-from marketplace.review import decisions
+from marketplace.decisions import approval
+from marketplace.models import ScanRun, Source
 from marketplace.sources import ingest, registry, runner, runs, tasks
-from marketplace.sources.models import ScanRun, Source
 from scanner import scan as scanner
 from tests.marketplace.repos import FETCH, Repo, make_release, mod_files
 from tests.marketplace.sources.scanning import add, latest, outcomes, plugin_names, scan
@@ -129,7 +129,7 @@ def test_a_new_scanner_rescans_stored_releases_and_flags_approved_ones_that_grew
         grown = make_release("grown", body=FETCH)
         old.setattr(scanner, "scan", real)
         steady = make_release("steady")
-        reviews = [decisions.approve(admin, release) for release in (grown, steady)]
+        reviews = [approval.approve(admin, release) for release in (grown, steady)]
     for _ in range(2):
         tasks.rescan_after_upgrade()
         run_jobs()

@@ -7,9 +7,9 @@ from django.utils import timezone
 
 from governance.audit.log import CLI
 from governance.audit.models import AuditEvent
-from marketplace.review.decisions import approve
-from policies.fleet.models import Host
-from policies.publishing.groups import create_group
+from marketplace.decisions.approval import approve
+from policies.groups.groups import create_group
+from policies.models import Host
 from tests.marketplace.repos import make_release
 from tests.policies.fake_host import FakeHost, load
 

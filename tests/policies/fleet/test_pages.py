@@ -5,13 +5,13 @@ import pytest
 from django.utils import timezone
 
 from governance.audit.log import CLI
-from marketplace.releases.models import Release
-from marketplace.review import requests
-from marketplace.review.revocation import revoke, revoke_plugin
+from marketplace.decisions.revocation import revoke, revoke_plugin
+from marketplace.models import Release
+from marketplace.requests import answers
 from policies.dashboard import charts
 from policies.fleet import enrollment
-from policies.fleet.models import EnrollmentToken, Host, LostRevocation
-from policies.publishing.groups import create_group
+from policies.groups.groups import create_group
+from policies.models import EnrollmentToken, Host, LostRevocation
 from tests.marketplace.repos import FETCH, RUN
 from tests.marketplace.reviewing import approved, release, review_of
 from tests.pages import HOSTILE, Page, exported, has_formula
@@ -46,7 +46,7 @@ def test_a_developer_starts_at_the_catalog(console, api, developer):
 def test_the_dashboard_counts_what_needs_a_person_and_links_to_it(console, api, admin):
     approved(body=RUN)
     release(version="2.0.0", body=RUN + FETCH)
-    requests.request_plugin(admin, "unknown")
+    answers.request_plugin(admin, "unknown")
     FakeHost().confirm(overrides=["A drop-in."])
     old = release("old")
     revoke(CLI, old, "Bad.")

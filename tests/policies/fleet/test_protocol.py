@@ -5,22 +5,22 @@ import pytest
 from django.db import OperationalError
 from django.utils import timezone
 
-from agent.bundle import verify_assignment
-from agent.report import clean_receipt
+from agent.protocol.bundle import verify_assignment
+from agent.protocol.report import clean_receipt
 from governance.audit.log import CLI
 from governance.audit.models import AuditEvent
 from governance.installation import Installation
-from marketplace.review.decisions import approve
-from marketplace.review.models import Marketplace
-from marketplace.review.revocation import revoke
-from policies.fleet import enrollment, membership, presence, receipts, roster, views
+from marketplace.decisions.approval import approve
+from marketplace.decisions.revocation import revoke
+from marketplace.models import Marketplace
+from policies.bundles import signing
+from policies.fleet import enrollment, membership, presence, receipt_queue, receipts, roster, views
 from policies.fleet.credentials import git_reader
-from policies.fleet.models import EnrollmentToken, Host, LoadRecord
 from policies.fleet.tasks import expire_records
-from policies.publishing import revisions, signing
-from policies.publishing.groups import create_group
-from policies.publishing.models import HostGroup
-from policies.publishing.schema import revised
+from policies.groups import revisions
+from policies.groups.groups import create_group
+from policies.models import EnrollmentToken, Host, HostGroup, LoadRecord
+from policies.policy.schema import revised
 from tests.marketplace.repos import make_release
 from tests.policies.fake_host import FakeHost, load
 
@@ -208,17 +208,17 @@ def test_old_records_expire_unless_their_release_was_revoked(admin):
 
 def test_a_receipt_is_never_acknowledged_on_the_strength_of_a_batch_that_failed(monkeypatch):
     first, second = FakeHost(), FakeHost()
-    waiting = receipts._Delivery(second.host.pk, clean_receipt({"system": "macos"}))
+    waiting = receipt_queue._Delivery(second.host.pk, clean_receipt({"system": "macos"}))
 
     def fail(*_):
         raise OperationalError("disk is full")
 
-    receipts._waiting.append(waiting)
+    receipt_queue._waiting.append(waiting)
     with monkeypatch.context() as patch:
         patch.setattr(receipts, "_store_loads", fail)
         assert first.post("receipt", {"loads": [load()]}).status_code == 503
     assert not waiting.stored and not Host.objects.filter(system="macos").exists()
 
-    receipts._waiting.append(waiting)
+    receipt_queue._waiting.append(waiting)
     first.confirm()
     assert waiting.stored and Host.objects.get(system="macos") == second.host

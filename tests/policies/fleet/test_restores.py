@@ -9,21 +9,21 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from django.db import transaction
 from django.test import Client
 
-from agent import enrollment, state
-from agent.bundle import sign, signed_summary
-from agent.layout import Layout
-from agent.server import Reply, Server
-from agent.sync import Agent
+from agent.host import enrollment, state
+from agent.host.layout import Layout
+from agent.host.server import Reply, Server
+from agent.host.sync import Agent
+from agent.protocol.bundle import sign, signed_summary
 from governance.audit.log import CLI
 from governance.audit.models import AuditEvent
-from marketplace.review.decisions import approve
-from marketplace.review.revocation import revoke
+from marketplace.decisions.approval import approve
+from marketplace.decisions.revocation import revoke
+from policies.bundles.publish import rotate_signing_key
 from policies.fleet.enrollment import issue_token
 from policies.fleet.membership import move
-from policies.fleet.models import Host, LostRevocation
 from policies.fleet.status import with_status
-from policies.publishing.groups import create_group
-from policies.publishing.publish import rotate_signing_key
+from policies.groups.groups import create_group
+from policies.models import Host, LostRevocation
 from tests.marketplace.repos import make_release
 from tests.policies.fake_host import FakeHost
 

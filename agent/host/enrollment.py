@@ -1,0 +1,71 @@
+"""Joining a server, and leaving it."""
+
+import logging
+import re
+import shutil
+import socket
+from contextlib import suppress
+from pathlib import Path
+
+from agent.errors import AgentError
+from agent.host import git_credentials, install
+from agent.host.layout import Layout
+from agent.host.server import Server, check_url
+from agent.host.state import NotEnrolled, State, load, locked, save, state_file
+
+log = logging.getLogger("modgate-agent")
+
+
+def enroll(layout: Layout, url: str, token: str, *, name: str = "", ca_file: Path | None = None, key: str = "") -> None:
+    """Trade the enrolment token for the host's own tokens, and pin the server's signing key."""
+    if not re.fullmatch(r"[!-~]+", token):
+        raise AgentError("Give the enrolment token, exactly as it was shown, with --token or in MODGATE_TOKEN.")
+    ca_certificates = _certificates(ca_file) if ca_file else ""
+    server = Server(url, token, ca_certificates)
+    install.check_unclaimed(layout)
+    with locked(layout):  # fails for a user without the rights, before the token is spent
+        previous = _enrollment(layout)
+        # The old token lets the server keep this host's history, but is shown to no other server.
+        previous_token = previous.token if previous and previous.server == server.url else ""
+        reply = server.post("enroll", {"name": name or socket.gethostname(), "previous_token": previous_token})
+        given = reply.fields("host", "group", "key", "token", "git_token", "git_url")
+        if key and given["key"] != key:
+            raise AgentError("The server's signing key is not the one given with --key. Nothing was changed here.")
+        check_url(given["git_url"])
+        save(layout, State(server=server.url, ca_certificates=ca_certificates, serials={}, **given))
+
+
+def uninstall(layout: Layout) -> bool:
+    """Remove all that the agent wrote, even with the server down. Returns whether there was anything."""
+    if not (layout.state.exists() or install.is_claimed(layout)):
+        return False
+    with locked(layout):
+        if state := _enrollment(layout):
+            try:
+                Server(state.server, state.token, state.ca_certificates).post("leave", {})
+            except AgentError as error:
+                log.warning("%s Cut this host off in the console, so that its tokens stop working.", error)
+        if install.is_claimed(layout):
+            git_credentials.remove(layout)
+            install.remove(layout)
+        state_file(layout).unlink(missing_ok=True)
+    shutil.rmtree(layout.state)
+    with suppress(OSError):  # it stays if the program itself was installed there
+        layout.install.rmdir()
+    return True
+
+
+def _enrollment(layout: Layout) -> State | None:
+    try:
+        return load(layout)
+    except NotEnrolled:
+        return None
+
+
+def _certificates(path: Path) -> str:
+    """The certificates alone: the copy is readable by every user, and a PEM file may also hold a private key."""
+    text = path.read_text(encoding="latin-1")
+    blocks = re.findall(r"-----BEGIN CERTIFICATE-----[A-Za-z0-9+/=\t\n ]+-----END CERTIFICATE-----", text)
+    if not blocks:
+        raise AgentError(f"{path} holds no PEM certificate. Convert DER with: openssl x509 -inform der")
+    return "\n".join(blocks) + "\n"

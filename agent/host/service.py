@@ -1,0 +1,113 @@
+"""Service definitions that keep `modgate-agent run` going: systemd, launchd and the Windows Task Scheduler."""
+
+import plistlib
+import subprocess
+import sys
+from pathlib import Path
+from xml.sax.saxutils import escape
+
+from agent.errors import AgentError
+from agent.host import disk
+from agent.host.layout import Layout, this_system
+
+NAME = "modgate-agent"
+LAUNCHD_LABEL = "modgate.agent"
+# Isolated mode, so that neither the working folder nor the environment chooses the code that runs as root.
+ARGUMENTS = ["-I", "-m", "agent", "run"]
+
+_UNIT = """\
+[Unit]
+Description=Modgate agent
+After=network.target
+StartLimitIntervalSec=0
+
+[Service]
+ExecStart="{python}" {arguments}
+Restart=always
+RestartSec=10
+NoNewPrivileges=yes
+PrivateTmp=yes
+ProtectHome=read-only
+
+[Install]
+WantedBy=multi-user.target
+"""
+
+# The repeating trigger restarts a stopped agent; IgnoreNew leaves a running one alone.
+_TASK = """\
+<?xml version="1.0" encoding="UTF-16"?>
+<Task version="1.2" xmlns="http://schemas.microsoft.com/windows/2004/02/mit/task">
+  <Triggers>
+    <BootTrigger/>
+    <TimeTrigger>
+      <Repetition><Interval>PT1M</Interval></Repetition>
+      <StartBoundary>2020-01-01T00:00:00</StartBoundary>
+    </TimeTrigger>
+  </Triggers>
+  <Principals>
+    <Principal id="System"><UserId>S-1-5-18</UserId><RunLevel>HighestAvailable</RunLevel></Principal>
+  </Principals>
+  <Settings>
+    <MultipleInstancesPolicy>IgnoreNew</MultipleInstancesPolicy>
+    <DisallowStartIfOnBatteries>false</DisallowStartIfOnBatteries>
+    <StopIfGoingOnBatteries>false</StopIfGoingOnBatteries>
+    <ExecutionTimeLimit>PT0S</ExecutionTimeLimit>
+  </Settings>
+  <Actions Context="System">
+    <Exec><Command>{python}</Command><Arguments>{arguments}</Arguments></Exec>
+  </Actions>
+</Task>
+"""
+
+
+def definition(system: str, python: str = sys.executable) -> bytes:
+    if system == "linux":
+        return _UNIT.format(python=python.replace("%", "%%"), arguments=" ".join(ARGUMENTS)).encode()
+    if system == "windows":
+        return _TASK.format(python=escape(python), arguments=" ".join(ARGUMENTS)).encode("utf-16")
+    job = {"Label": LAUNCHD_LABEL, "ProgramArguments": [python, *ARGUMENTS], "RunAtLoad": True, "KeepAlive": True}
+    return plistlib.dumps(job | {"StandardErrorPath": f"/var/log/{NAME}.log"})
+
+
+def has_manager(layout: Layout) -> bool:
+    if layout.root or layout.system != this_system():
+        return False
+    return layout.system != "linux" or Path("/run/systemd/system").is_dir()
+
+
+def install(layout: Layout) -> None:
+    """Start the service now and at every boot."""
+    _check_program_is_protected()
+    remove(layout)
+    file = layout.service_file
+    disk.write(file, definition(layout.system))
+    commands = {
+        "linux": [["systemctl", "daemon-reload"], ["systemctl", "enable", "--now", NAME]],
+        "macos": [["launchctl", "bootstrap", "system", str(file)]],
+        "windows": [["schtasks", "/Create", "/F", "/TN", NAME, "/XML", str(file)], ["schtasks", "/Run", "/TN", NAME]],
+    }
+    for command in commands[layout.system]:
+        result = subprocess.run(command, capture_output=True, text=True, errors="replace")
+        if result.returncode:
+            raise AgentError(f"`{' '.join(command)}` failed: {result.stderr.strip()}")
+
+
+def remove(layout: Layout) -> None:
+    if not layout.service_file.exists():
+        return
+    commands = {
+        "linux": [["systemctl", "disable", "--now", NAME]],
+        "macos": [["launchctl", "bootout", f"system/{LAUNCHD_LABEL}"]],
+        "windows": [["schtasks", "/End", "/TN", NAME], ["schtasks", "/Delete", "/F", "/TN", NAME]],
+    }
+    for command in commands[layout.system] if has_manager(layout) else []:
+        subprocess.run(command, capture_output=True)  # it may have been stopped already
+    layout.service_file.unlink()
+
+
+def _check_program_is_protected() -> None:
+    """A service that ran a user's files as root would hand that user the host."""
+    for program in (Path(__file__).resolve(), Path(sys.prefix).resolve(), Path(sys.executable).resolve()):
+        for path in (program, *program.parents):
+            if path.stat().st_uid != 0:  # always 0 on Windows
+                raise AgentError(f"{path} belongs to a user. Install the agent and its Python as root.")

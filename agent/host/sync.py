@@ -1,0 +1,200 @@
+"""One round with the server: repair, fetch, verify, apply, report. And the loop that repeats it."""
+
+import json
+import logging
+import random
+import secrets
+import threading
+import time
+from contextlib import suppress
+from dataclasses import replace
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import NamedTuple
+
+from agent import __version__
+from agent.errors import AgentError
+from agent.host import disk, git_credentials, install, inventory, spool
+from agent.host.layout import Layout
+from agent.host.overrides import find_overrides
+from agent.host.server import Reply, Server, ServerError, check_url
+from agent.host.state import NotEnrolled, load, locked, save
+from agent.protocol.bundle import Bundle, BundleError, signed_summary, verify, verify_assignment
+from agent.protocol.report import Record, clean_text
+
+POLL_SECONDS = 10.0
+MAX_BACKOFF_SECONDS = 60.0
+# An unchanged receipt is repeated this often, for a server whose database was restored.
+REPEAT_RECEIPT_SECONDS = 15 * 60
+MAX_RECEIPTS_PER_ROUND = 10
+
+log = logging.getLogger("modgate-agent")
+
+
+def last_round_file(layout: Layout) -> Path:
+    return layout.state / "last-round.json"
+
+
+def next_delay(failures: int, interval: float = POLL_SECONDS) -> float:
+    """Jitter keeps a fleet that started together, or lost the server together, from arriving together."""
+    if not failures:
+        return interval * random.uniform(0.9, 1.0)
+    return min(interval * 2 ** min(failures, 16), max(MAX_BACKOFF_SECONDS, interval)) * random.uniform(0.5, 1.0)
+
+
+def _forgets(offered: Bundle, held: Bundle) -> bool:
+    older = offered.group == held.group and offered.serial < held.serial
+    return older or bool(held.revoked.keys() - offered.revoked.keys())
+
+
+class Offer(NamedTuple):
+    """A bundle with a good signature, and the key to pin if it is accepted."""
+
+    bundle: Bundle
+    key: str
+    reply: Reply
+
+
+class Agent:
+    def __init__(self, layout: Layout) -> None:
+        self.layout = layout
+        self.receipt: Record = {}  # the last one that the server acknowledged
+        self._installed: list[Record] | None = None
+        self._receipt_due = 0.0
+        self._poll_failed = False
+        self._held: Bundle | None = None  # the last one accepted
+        self._applied: Bundle | None = None  # the same, once all of it is known to be on disk
+
+    def run(self, stop: threading.Event, interval: float = POLL_SECONDS) -> None:
+        failures = 0
+        while not stop.is_set():
+            try:
+                self.sync()
+                failures = 0
+            except NotEnrolled:
+                raise
+            except (AgentError, OSError) as error:
+                log.warning("%s", error)
+                # A fault on this host is no reason to hear of a revocation later.
+                failures = failures + 1 if self._poll_failed else 0
+            stop.wait(next_delay(failures, interval))
+
+    def sync(self) -> None:
+        """Raises if anything failed, by which time the last good policy is in place and the server has been told."""
+        load(self.layout)  # a host that is not enrolled is left untouched
+        with locked(self.layout):
+            self.state = load(self.layout)
+            self.server = Server(self.state.server, self.state.token, self.state.ca_certificates)
+            failures: list[str] = []
+            for step in (self._repair, self._update, self._give_git_access):
+                try:
+                    step()
+                except (AgentError, OSError) as error:
+                    failures.append(str(error))
+                    if isinstance(error, ServerError):
+                        self._receipt_due = 0.0
+            try:
+                self._report(failures[0] if failures else "")
+            except (AgentError, OSError) as error:
+                failures.append(str(error))
+            message = " ".join(dict.fromkeys(failures))
+            self._note_round(message)
+        if message:
+            raise AgentError(message)
+
+    def _repair(self) -> None:
+        self._held = self._applied = None
+        bundle = self._held = self.state.bundle()
+        if bundle and install.apply(self.layout, bundle, self.state):
+            log.warning("Repaired bundle %s: its files had been changed, or were not all in place.", bundle.serial)
+        self._applied = bundle
+
+    def _update(self) -> None:
+        # A first round may be a person's `sync` right after a change, which the server's cache could still miss.
+        self._poll_failed = True
+        offer = self._fetch(fresh=not self.receipt)
+        if offer and self._held and _forgets(offer.bundle, self._held):
+            # Shown what it had signed, a restored server issues a bundle that makes up for the loss.
+            try:
+                self.server.post("evidence", signed_summary(self.state.signed.encode(), self._held))
+            except ServerError as error:
+                raise ServerError(f"Bundle {offer.bundle.serial} looks like a replay or a restore. {error}") from error
+            offer = self._fetch(fresh=True)
+        if offer:
+            self._accept(offer)
+        self._poll_failed = False
+
+    def _fetch(self, fresh: bool) -> Offer | None:
+        reply = self.server.poll(self.state.etag if self._held else "", fresh)
+        return Offer(*verify(reply.body, self.state.key), reply) if reply else None
+
+    def _accept(self, offer: Offer) -> None:
+        state, (bundle, key, reply) = self.state, offer
+        if bundle.group != state.group and bundle.group != self._assigned_group():
+            raise BundleError(f"Bundle {bundle.serial} is for another group than this host's, and was refused.")
+        if bundle.serial < (highest := state.serials.get(bundle.group, 0)):
+            raise BundleError(f"Bundle {bundle.serial} is older than {highest}, and was refused as a replay.")
+        state = replace(
+            state,
+            group=bundle.group,
+            key=key,
+            signed=reply.body.decode(),
+            etag=reply.etag,
+            serials=state.serials | {bundle.group: bundle.serial},
+        )
+        try:
+            install.apply(self.layout, bundle, state)
+        except OSError as error:
+            if load(self.layout) == state:  # it failed between renames, so neither bundle is whole
+                self.state, self._applied = state, None
+            raise AgentError(f"Could not apply bundle {bundle.serial}: {error}.") from error
+        self.state, self._applied = state, bundle
+        log.info("Applied bundle %s.", bundle.serial)
+
+    def _assigned_group(self) -> str:
+        """Only a fresh, signed answer can move a host, since groups differ in how strict they are."""
+        nonce = secrets.token_hex(16)
+        assignment = verify_assignment(self.server.post("assignment", {"nonce": nonce}).body, self.state.key)
+        if (assignment.host, assignment.nonce) != (self.state.host, nonce):
+            raise BundleError("The group assignment is a replay or is for another host, and was refused.")
+        return assignment.group
+
+    def _give_git_access(self) -> None:
+        git_credentials.install(self.layout, self.state)
+
+    def _report(self, error: str) -> None:
+        receipt, installed = self._describe(error), inventory.installed_plugins(self.layout)
+        for _ in range(MAX_RECEIPTS_PER_ROUND):
+            batch, due = spool.collect(self.layout.spool), time.monotonic() >= self._receipt_due
+            if not (due or batch.records or receipt != self.receipt or installed != self._installed):
+                return
+            news = {"loads": batch.records, "installed": installed if due or installed != self._installed else None}
+            git_url = self.server.post("receipt", receipt | news).fields("git_url")["git_url"]
+            batch.discard()
+            self.receipt, self._installed = receipt, installed
+            self._receipt_due = time.monotonic() + REPEAT_RECEIPT_SECONDS * random.uniform(0.5, 1.0)
+            if git_url != self.state.git_url:
+                self.state = replace(self.state, git_url=f"{check_url(git_url)}/")
+                save(self.layout, self.state)
+                self._give_git_access()
+            if not batch.full:
+                return
+
+    def _describe(self, error: str) -> Record:
+        """Confirms a bundle only if all of it is on disk now."""
+        bundle = self._applied
+        return {
+            "group": bundle.group if bundle else "",
+            "serial": bundle.serial if bundle else 0,
+            "overrides": find_overrides(self.layout, install.local_settings(self.layout, bundle)) if bundle else [],
+            "error": clean_text(error, 500),
+            "system": self.layout.system,
+            "agent_version": __version__,
+            "client_version": inventory.client_version(self.layout),
+        }
+
+    def _note_round(self, error: str) -> None:
+        """For `status`. To the minute, which spares the disk most writes."""
+        note = {"at": datetime.now(UTC).isoformat(timespec="minutes"), "error": error}
+        with suppress(OSError):
+            disk.write(last_round_file(self.layout), json.dumps(note).encode(), disk.PRIVATE_FILE)

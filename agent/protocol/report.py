@@ -1,0 +1,76 @@
+"""The shape and limits of what a host reports.
+
+The agent applies them to what users wrote, and the server applies them again to what hosts send.
+"""
+
+import re
+from datetime import timedelta
+from typing import Any
+
+from agent.json_values import listed, section
+
+SILENT_AFTER = timedelta(minutes=5)
+MAX_LOADS = 200
+MAX_INSTALLED = 1000
+MAX_OVERRIDES = 20
+MAX_NAMES = 100
+MAX_INTEGER = 2**63 - 1
+VERDICTS = ("loaded", "refused", "would-refuse", "denied", "would-deny")
+
+Record = dict[str, Any]
+
+
+def clean_text(value: Any, limit: int) -> str:
+    """Printable text of bounded length, fit for any database and terminal."""
+    if not isinstance(value, str):
+        return ""
+    text = value[:limit]
+    return text if text.isprintable() else "".join(char if char.isprintable() else "?" for char in text)
+
+
+def clean_load(raw: Any) -> Record | None:
+    """A load record as docs/guard.md gives it, or None if this is not one."""
+    raw = section(raw)
+    record: Record = _texts(raw, plugin=255, user=100, version=128, tier=16, reason=32, detail=200, client_version=64)
+    if not record["plugin"] or raw.get("verdict") not in VERDICTS:
+        return None
+    footprint, digest = section(raw, "footprint"), clean_text(raw.get("digest"), 65)
+    return record | {
+        "verdict": raw["verdict"],
+        "digest": digest if re.fullmatch("[0-9a-f]{64}", digest) else "",
+        "time": _whole_number(raw.get("time")),
+        "footprint": {
+            "has_module": footprint.get("has_module") is not False,
+            "env": {key: _names(section(footprint, "env"), key) for key in ("reads", "writes")},
+            **{key: _names(footprint, key) for key in ("events", "calls", "hosts", "parts")},
+        },
+    }
+
+
+def clean_install(raw: Any) -> Record:
+    return _texts(section(raw), plugin=255, user=100, version=128)
+
+
+def clean_receipt(raw: Any) -> Record:
+    """`installed` is None when the host has nothing new to say about it."""
+    raw = section(raw)
+    installs = (clean_install(item) for item in listed(raw, "installed")[:MAX_INSTALLED])
+    return {
+        **_texts(raw, group=64, system=20, agent_version=64, client_version=64, error=500),
+        "serial": _whole_number(raw.get("serial")),
+        "overrides": [clean_text(cause, 500) for cause in listed(raw, "overrides")[:MAX_OVERRIDES]],
+        "loads": [load for item in listed(raw, "loads")[:MAX_LOADS] if (load := clean_load(item))],
+        "installed": [item for item in installs if item["plugin"]] if isinstance(raw.get("installed"), list) else None,
+    }
+
+
+def _texts(raw: Record, **limits: int) -> dict[str, str]:
+    return {key: clean_text(raw.get(key), limit) for key, limit in limits.items()}
+
+
+def _names(raw: Record, key: str) -> list[str]:
+    return [name for item in listed(raw, key)[:MAX_NAMES] if (name := clean_text(item, 100))]
+
+
+def _whole_number(value: Any) -> int:
+    return value if type(value) is int and 0 <= value <= MAX_INTEGER else 0

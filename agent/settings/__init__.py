@@ -1,0 +1,1 @@
+"""The client's managed settings: reading, merging and linting them."""

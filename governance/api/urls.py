@@ -1,0 +1,10 @@
+from governance.api import audit, installation, people, reference, tokens, webhooks
+
+urlpatterns = [
+    *audit.urlpatterns,
+    *installation.urlpatterns,
+    *people.urlpatterns,
+    *reference.urlpatterns,
+    *tokens.urlpatterns,
+    *webhooks.urlpatterns,
+]

@@ -1,0 +1,1 @@
+"""What each marketplace serves: served copies, listings and marketplace.json."""

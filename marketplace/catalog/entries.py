@@ -1,0 +1,83 @@
+"""What a marketplace offers: its marketplace.json, and the approved releases that policies admit."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from governance.site import git_url
+from marketplace.models import Listing, Marketplace, ServedCopy, State
+
+
+class ApprovedRelease(NamedTuple):
+    plugin: str
+    release_id: int
+    digest: str
+    has_module: bool
+    served_digest: str
+    served_version: str
+    commit: str
+    description: str
+    skipped_paths: list[str]
+    dependencies: list[str]  # names of plugins in the same marketplace; one may have been revoked since
+    programs: list[str]  # the scanner's targets, so "*" stands for any text
+    hosts: list[str]
+    listed: bool
+
+
+@dataclass(frozen=True)
+class Catalog:
+    marketplace: Marketplace
+    releases: list[ApprovedRelease]  # by plugin name, oldest first
+    withdrawn: list[str]  # plugins that were listed once and have no good release left
+
+    @property
+    def listed(self) -> dict[str, ApprovedRelease]:
+        return {release.plugin: release for release in self.releases if release.listed}
+
+    @property
+    def document(self) -> dict[str, Any]:
+        """marketplace.json. Entries are generated, since the client would run components in a copied one."""
+        base = git_url() + self.marketplace.name
+        return {
+            "name": self.marketplace.name,
+            "owner": {"name": "Modgate"},
+            "description": self.marketplace.description or "Plugins that have passed review.",
+            "plugins": [
+                {
+                    "name": release.plugin,
+                    "version": release.served_version,
+                    "description": release.description,
+                    "source": {
+                        "source": "url",
+                        "url": f"{base}/{release.plugin}/{release.digest}.git",
+                        "sha": release.commit,
+                    },
+                }
+                for release in self.listed.values()
+            ],
+        }
+
+
+def catalog_of(marketplace: Marketplace) -> Catalog:
+    """Takes two queries, whatever the marketplace's size."""
+    listings = dict(Listing.objects.filter(marketplace=marketplace).values_list("plugin__name", "release_id"))
+    rows = ServedCopy.objects.filter(review__marketplace=marketplace, review__state=State.APPROVED).values_list(
+        "review__plugin__name",
+        "review__release_id",
+        "review__release__digest",
+        "review__release__has_module",
+        "digest",
+        "version",
+        "commit",
+        "description",
+        "skipped_paths",
+        "dependencies",
+        "programs",
+        "hosts",
+    )
+    # Sorted here because databases collate differently, and the order decides the catalog's commit id.
+    releases = [ApprovedRelease(*row, listed=listings.get(row[0]) == row[1]) for row in sorted(rows)]
+    return Catalog(marketplace, releases, sorted(name for name, release in listings.items() if release is None))
+
+
+def catalog_url(marketplace: Marketplace, base: str = "") -> str:
+    return f"{base or git_url()}{marketplace.name}.git"

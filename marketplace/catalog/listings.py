@@ -1,0 +1,138 @@
+"""Which approved release each catalog points at: the newest, unless it is pinned or upstream went back."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any
+from uuid import uuid4
+
+from django.db.models import QuerySet
+
+from governance.audit.log import SYSTEM, Actor, record
+from governance.errors import Conflict
+from governance.events import Event
+from governance.webhooks.delivery import notify
+from governance.write_lock import exclusive
+from marketplace.catalog.signals import catalog_changed
+from marketplace.models import Listing, Marketplace, Plugin, Release, Review, State
+from marketplace.review.attention import flag, flag_if_unfit
+from marketplace.review.dependencies import dependents, unmet_dependencies
+
+# Marketplaces changed so far in a batch, and whether only automatic approvals changed them.
+_batch: ContextVar[dict[Marketplace, bool] | None] = ContextVar("batch", default=None)
+
+
+@contextmanager
+def changing_catalogs() -> Iterator[None]:
+    """The write lock, with one `catalog_changed` for each marketplace at the end, however many decisions it took."""
+    with exclusive():
+        if _batch.get() is not None:
+            yield
+            return
+        changed: dict[Marketplace, bool] = {}
+        outside = _batch.set(changed)
+        try:
+            yield
+        finally:
+            _batch.reset(outside)
+        for marketplace, automatic in changed.items():
+            marketplace.revision = uuid4()
+            marketplace.save(update_fields=["revision"])
+            catalog_changed.send(Marketplace, marketplace=marketplace, automatic=automatic)
+
+
+@changing_catalogs()
+def announce(marketplace: Marketplace, automatic: bool = False) -> None:
+    changed = _batch.get()
+    assert changed is not None
+    changed[marketplace] = automatic and changed.get(marketplace, True)
+
+
+def offer(review: Review) -> bool:
+    """Call when a release has been approved. Returns whether the catalog now points at it."""
+    listing, _ = Listing.objects.get_or_create(marketplace=review.marketplace, plugin=review.plugin)
+    is_newest = review.release_id > (listing.release_id or 0) or review.release_id == review.plugin.latest_id
+    if is_newest and not listing.pinned:
+        listing.release = review.release
+        listing.save()
+    announce(review.marketplace, review.automatic)
+    return listing.release_id == review.release_id
+
+
+def fall_back(marketplace: Marketplace, plugin: Plugin) -> Listing:
+    """Call when any of the plugin's releases has stopped being approved."""
+    listing = Listing.objects.get(marketplace=marketplace, plugin=plugin)
+    approved = _approved(marketplace, plugin)
+    if not approved.filter(release=listing.release_id).exists():
+        # A pin that lost its release moves back, not forward to the releases that it was holding off.
+        held = approved.filter(release_id__lt=listing.release_id).first() if listing.pinned else None
+        heir = held or approved.first()
+        _move(SYSTEM, listing, heir.release if heir else None, held is not None, "fall_back")
+        if heir:
+            flag_if_unfit(heir)
+        else:
+            flag(dependents(marketplace, plugin), f"It depends on {plugin}, which was revoked, so it will not load.")
+    announce(marketplace)
+    return listing
+
+
+@changing_catalogs()
+def pin(actor: Actor, release: Release, marketplace: Marketplace | None = None) -> Listing:
+    """Serve this release until it is unpinned, whatever is approved later."""
+    marketplace = marketplace or Marketplace.default()
+    review = _approved(marketplace, release.plugin).filter(release=release).first()
+    if review is None:
+        raise Conflict(f"{release} is not approved in {marketplace}, so it cannot be pinned.")
+    return _point_at(actor, review, "pin")
+
+
+@changing_catalogs()
+def roll_back(actor: Actor, plugin: Plugin, marketplace: Marketplace | None = None) -> Listing:
+    """Pin the approved release before the listed one."""
+    listing = _listing(marketplace, plugin)
+    review = _approved(listing.marketplace, plugin).filter(release_id__lt=listing.release_id).first()
+    if review is None:
+        raise Conflict(f"{listing} has no earlier approved release to roll back to.")
+    return _point_at(actor, review, "roll_back")
+
+
+@changing_catalogs()
+def unpin(actor: Actor, plugin: Plugin, marketplace: Marketplace | None = None) -> Listing:
+    listing = _listing(marketplace, plugin)
+    if not listing.pinned:
+        raise Conflict(f"{listing} is not pinned.")
+    return _point_at(actor, _approved(listing.marketplace, plugin)[0], "unpin")
+
+
+def _approved(marketplace: Marketplace, plugin: Plugin) -> QuerySet[Review]:
+    return Review.objects.filter(marketplace=marketplace, plugin=plugin, state=State.APPROVED).order_by("-release_id")
+
+
+def _listing(marketplace: Marketplace | None, plugin: Plugin) -> Listing:
+    marketplace = marketplace or Marketplace.default()
+    listing = Listing.objects.filter(marketplace=marketplace, plugin=plugin).exclude(release=None).first()
+    if listing is None:
+        raise Conflict(f"{plugin} has no approved release in {marketplace}.")
+    return listing
+
+
+def _point_at(actor: Actor, review: Review, verb: str) -> Listing:
+    listing = _listing(review.marketplace, review.plugin)
+    moves = listing.release_id != review.release_id
+    if moves and (unmet := unmet_dependencies(review)):
+        raise Conflict(f"{review.release} cannot be listed. {' '.join(unmet.values())}")
+    after = _move(actor, listing, review.release, verb != "unpin", verb)
+    notify(Event.LISTING_CHANGED, f"{actor} set {listing} to {review.release}.", review.get_absolute_url(), **after)
+    if moves:
+        flag_if_unfit(review)
+    announce(review.marketplace)
+    return listing
+
+
+def _move(actor: Actor, listing: Listing, release: Release | None, pinned: bool, verb: str) -> dict[str, Any]:
+    before = {"release": listing.release_id, "pinned": listing.pinned}
+    listing.release, listing.pinned = release, pinned
+    listing.save()
+    after = {"release": listing.release_id, "pinned": pinned}
+    record(actor, Event(f"listing.{verb}"), listing, before=before, after=after)
+    return after

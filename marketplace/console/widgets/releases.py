@@ -1,0 +1,48 @@
+"""Widgets for releases and what is in them."""
+
+import re
+from urllib.parse import urlencode
+
+from django.urls import reverse
+from django.utils.html import format_html
+from django.utils.safestring import mark_safe
+
+from governance.console.labels import badge
+from marketplace.console.widgets.footprint import TONES
+from marketplace.models import Release
+from marketplace.rendering import invisible
+from scanner.report import Reach
+
+
+def reveal(text: object) -> str:
+    """For an author's words, which could otherwise hide or reorder what stands beside them."""
+    return invisible.reveal(str(text))
+
+
+def sentence(text: str) -> str:
+    """One of the scanner's, which quotes commands between backticks. A command that holds one is left as it is."""
+    html = invisible.reveal(text)
+    return mark_safe(re.sub("`(.*)`", r"<code>\1</code>", html)) if text.count("`") == 2 else html
+
+
+def version(release: Release) -> str:
+    return invisible.reveal(release.version or release.digest[:12])
+
+
+def reach_badge(rank: int) -> str:
+    reach = list(Reach)[rank]
+    return format_html('<span title="{}">{}</span>', reach.sentence, badge(reach, TONES[reach]))
+
+
+def file_url(release: Release, path: str, line: int | None = None, page: str = "release-file") -> str:
+    return f"{reverse(page, args=[release.pk])}?{urlencode({'path': path})}{f'#L{line}' if line else ''}"
+
+
+def line_link(release: Release, path: str, line: int | None = None) -> str:
+    if not path:
+        return ""
+    label = invisible.reveal(f"{path}:{line}" if line else path)
+    # Lists do not load `files`, and name only files that exist.
+    if "files" not in release.get_deferred_fields() and path not in release.files:
+        return format_html('<span class="place">{}</span>', label)
+    return format_html('<a class="place" href="{}">{}</a>', file_url(release, path, line), label)

@@ -1,0 +1,1 @@
+"""Approving, rejecting, withdrawing and revoking releases, by a person or automatically."""

@@ -1,0 +1,169 @@
+"""Approving, rejecting and withdrawing a release in one marketplace. `None` stands for the default one."""
+
+from governance.accounts.models import User
+from governance.accounts.roles import REVIEWERS
+from governance.audit.log import Actor, record
+from governance.errors import Conflict
+from governance.events import Event
+from governance.webhooks.delivery import notify
+from governance.write_lock import exclusive
+from marketplace.catalog.listings import changing_catalogs, fall_back, offer
+from marketplace.catalog.served_copies import checked_runtime_paths, freeze
+from marketplace.models import Marketplace, Plugin, Release, Review, State
+from marketplace.requests import answers
+from marketplace.review.attention import flag_automatic_successors, flag_if_unfit
+from marketplace.review.blockers import blockers, needs_a_look
+from marketplace.review.comparison import compare, compare_pending
+from marketplace.review.dependencies import dependents, unmet_dependencies
+from marketplace.review.text import checked_text
+from marketplace.review.transitions import check_transition, current_review, move
+
+MAX_SENTENCES = 10
+
+
+@changing_catalogs()
+def approve(
+    actor: Actor,
+    release: Release,
+    marketplace: Marketplace | None = None,
+    *,
+    reason: str = "",
+    runtime_paths: list[str] | None = None,
+    with_dependencies: bool = False,
+) -> Review:
+    """Give the actor's approval. The review stays pending if the marketplace wants a second person's too."""
+    reason = checked_text(reason, "the reason", required=False)
+    review = current_review(actor, release, marketplace)
+    check_transition(review, "approve")
+    group = _with_dependencies(actor, review) if with_dependencies else [review]
+    together = [member.release for member in group]
+    for member in group:
+        unseen = needs_a_look(member, together) if member is not review else []
+        if sentences := blockers(member, together) + unseen:
+            raise Conflict(f"{member.release} cannot be approved. {' '.join(sentences[:MAX_SENTENCES])}")
+        _set_runtime_paths(member, runtime_paths if member is review else None)
+
+    newly_signed = [member for member in group if _sign(actor, member)]
+    if all(_has_enough_approvers(member) for member in group):
+        take_effect(actor, group[::-1], reason)
+    elif not newly_signed:
+        raise Conflict(f"{review} needs the approval of a second person, with their own account and address.")
+    else:
+        for member in newly_signed:
+            signed = {"marketplace": member.marketplace, "reason": reason, "runtime_paths": member.runtime_paths}
+            record(actor, Event.RELEASE_SIGN, member.release, after=signed)
+        _notify(review, Event.RELEASE_SIGNED, f"{actor} approved {review}, which now needs a second person.")
+    return review
+
+
+def take_effect(actor: Actor, group: list[Review], reason: str, automatic: bool = False) -> None:
+    """Start serving releases whose checks have passed."""
+    listed = []
+    for review in group:
+        compare(review)
+        review.automatic = automatic
+        copy = freeze(review)
+        details = {"automatic": automatic, "served_digest": copy.digest, "runtime_paths": review.runtime_paths}
+        move(actor, review, "approve", reason, approvers=[str(s.user) for s in review.signoffs.all()], **details)
+        if offer(review):
+            listed.append(review)
+        if not automatic:
+            compare_pending(review.plugin_id)
+        answers.answer_approved(actor, review)
+        _notify(
+            review, Event.RELEASE_APPROVED, f"{review} was approved {'automatically' if automatic else f'by {actor}'}."
+        )
+    for review in listed:  # only now, since they may need each other
+        flag_if_unfit(review)
+
+
+@exclusive()
+def reject(actor: Actor, release: Release, marketplace: Marketplace | None = None, *, reason: str = "") -> Review:
+    review = current_review(actor, release, marketplace)
+    move(actor, review, "reject", checked_text(reason, "the reason", required=False))
+    answers.answer_rejected(actor, review)
+    _notify(review, Event.RELEASE_REJECTED, f"{review} was rejected by {actor}. {review.reason}".strip())
+    return review
+
+
+@exclusive()
+def reopen(actor: Actor, release: Release, marketplace: Marketplace | None = None) -> Review:
+    review = current_review(actor, release, marketplace)
+    compare(review)
+    move(actor, review, "reopen")
+    return review
+
+
+@exclusive()
+def submit(actor: Actor, release: Release, marketplace: Marketplace | None = None) -> Review:
+    """Put the release in this marketplace's queue, if it has never been there."""
+    return current_review(actor, release, marketplace)
+
+
+@changing_catalogs()
+def withdraw(actor: Actor, release: Release, marketplace: Marketplace | None = None, *, reason: str = "") -> Review:
+    """Take an approval back in one marketplace. Unlike revoking, this opens no incident and can be undone."""
+    review = current_review(actor, release, marketplace)
+    move(actor, review, "withdraw", checked_text(reason, "a reason for withdrawing it"))
+    if fall_back(review.marketplace, review.plugin).release_id is None:
+        needed_by = sorted({other.plugin.name for other in dependents(review.marketplace, review.plugin)})
+        if needed_by:
+            raise Conflict(f"{review.plugin} is needed by {', '.join(needed_by)}. Withdraw those first, or revoke it.")
+    flag_automatic_successors(review)
+    compare_pending(review.plugin_id)
+    _notify(review, Event.RELEASE_WITHDRAWN, f"{review} was withdrawn by {actor}. {review.reason}")
+    return review
+
+
+def inherited_runtime_paths(review: Review) -> list[str]:
+    """The baseline's run-time paths, which the release keeps unless its approver gives others."""
+    earlier = Review.objects.filter(marketplace_id=review.marketplace_id, release=review.baseline_id).first()
+    return earlier.runtime_paths if earlier else []
+
+
+def _with_dependencies(actor: Actor, review: Review) -> list[Review]:
+    """The review, then those of the latest releases of everything that it needs and the marketplace lacks."""
+    group = [review]
+    for member in group:
+        wanted = set(unmet_dependencies(member)) - {other.plugin.name for other in group}
+        for plugin in Plugin.objects.filter(name__in=wanted):
+            # A pinned catalog would not move to it, so the range would stay unmet.
+            if plugin.latest and not plugin.listings.filter(marketplace=review.marketplace, pinned=True).exists():
+                group.append(current_review(actor, plugin.latest, review.marketplace))
+                check_transition(group[-1], "approve")
+    return group
+
+
+def _set_runtime_paths(review: Review, paths: list[str] | None) -> None:
+    if paths is None:
+        paths = review.runtime_paths if review.signoffs.exists() else inherited_runtime_paths(review)
+    paths = checked_runtime_paths(review.release, paths)
+    if paths != review.runtime_paths:
+        review.signoffs.all().delete()  # whoever signed agreed to other paths
+        review.runtime_paths = paths
+        review.save(update_fields=["runtime_paths"])
+
+
+def _sign(actor: Actor, review: Review) -> bool:
+    return isinstance(actor, User) and review.signoffs.get_or_create(user=actor)[1]
+
+
+def _has_enough_approvers(review: Review) -> bool:
+    needed = review.marketplace.approvers_needed(review.release.reach)
+    signers = review.signoffs.filter(user__is_active=True, user__role__in=REVIEWERS)
+    # Someone with both a local and a single sign-on account is known by their address.
+    people = {email.lower() or user for user, email in signers.values_list("user", "user__email")}
+    return needed == 1 or len(people) >= needed
+
+
+def _notify(review: Review, event: Event, summary: str) -> None:
+    notify(
+        event,
+        summary,
+        review.get_absolute_url(),
+        plugin=review.plugin.name,
+        release=review.release_id,
+        digest=review.release.digest,
+        marketplace=review.marketplace.name,
+        automatic=review.state == State.APPROVED and review.automatic,
+    )

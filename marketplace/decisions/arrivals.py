@@ -1,0 +1,61 @@
+"""What happens to a release when a scan brings it in, or when a newer scanner finds more in it."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from django.db.models import Exists, OuterRef, Q
+from django.dispatch import Signal
+
+from governance.events import Event
+from governance.webhooks.delivery import notify
+from governance.write_lock import exclusive
+from marketplace.decisions.automatic import approve_if_eligible
+from marketplace.models import Marketplace, Release, Review, Signoff, Source, State
+from marketplace.releases.store import check_files, scan_files, store_release
+from marketplace.review.attention import flag
+from marketplace.review.comparison import compare_pending
+from marketplace.review.demand import open_requests
+from marketplace.review.transitions import open_review
+from scanner.packaging.tree import Tree
+from scanner.report import Report
+
+# Sent with `release` before any review is opened, so that a receiver can revoke it before it is auto-approved.
+release_stored = Signal()
+
+
+def add_release(plugin_name: str, files: Tree, source: Source, report: Report | None = None, **details: Any) -> Release:
+    """Store a release and queue it for review. `details` are those of `store_release`.
+
+    A caller that holds the write lock passes the `report`, so that no scan runs under it.
+    """
+    check_files(files)
+    report = report or scan_files(files, details.get("unfetched", ()))
+    with exclusive():
+        release, is_new = store_release(plugin_name, files, source, report=report, **details)
+        if is_new:
+            release_stored.send(Release, release=release)
+            _open_reviews(release)
+    return release
+
+
+def _open_reviews(release: Release) -> None:
+    """Queue it wherever new plugins are taken, the plugin is known, or someone has asked for it."""
+    known = Review.objects.filter(marketplace=OuterRef("pk"), plugin=release.plugin)
+    asked = open_requests(release.plugin).filter(marketplace=OuterRef("pk"))
+    for marketplace in Marketplace.objects.filter(Q(takes_new_plugins=True) | Exists(known) | Exists(asked)):
+        review = open_review(release, marketplace)
+        if review.demand:
+            open_requests(release.plugin).filter(key=release.plugin.name.lower()).update(plugin=release.plugin)
+        if marketplace.auto_approve and review.baseline and approve_if_eligible(review.pk):
+            continue
+        # A first scan finds thousands of plugins; only those that someone uses or wants are worth a message.
+        if review.state == State.PENDING and (review.baseline or review.demand):
+            summary = f"{review} is waiting for review{', and can do more than before' if review.widens else ''}."
+            notify(Event.RELEASE_PENDING, summary, review.get_absolute_url(), release=release.pk, widens=review.widens)
+
+
+def look_again(release: Release, added: Sequence[str]) -> None:
+    """Reopen the question of a release in which a newer scanner found more. `added` has a sentence for each find."""
+    flag(Review.objects.for_lists().filter(release=release), f"A newer scanner found more. {' '.join(added[:10])}")
+    Signoff.objects.filter(review__release=release, review__state=State.PENDING).delete()
+    compare_pending(release.plugin_id)

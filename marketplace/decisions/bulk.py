@@ -1,0 +1,48 @@
+"""One decision on many reviews. Each succeeds or fails by itself, and hosts hear of them once."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from governance.audit.log import Actor
+from governance.errors import Conflict, Refused
+from marketplace.catalog.listings import changing_catalogs
+from marketplace.decisions import approval
+from marketplace.models import Review, State
+from marketplace.review.blockers import needs_a_look
+from marketplace.review.dependencies import dependency_names
+
+MAX_BULK = 200  # the write lock is held throughout
+VERBS = ("approve", "reject")
+
+
+class BulkResult(NamedTuple):
+    review: Review
+    error: str = ""
+
+
+@changing_catalogs()
+def decide_many(actor: Actor, reviews: Iterable[Review], verb: str, reason: str = "") -> list[BulkResult]:
+    waiting = list(dict.fromkeys(review.pk for review in reviews))
+    if verb not in VERBS:
+        raise Refused(f"Choose {' or '.join(VERBS)}.")
+    if len(waiting) > MAX_BULK:
+        raise Refused(f"Decide at most {MAX_BULK} releases at a time.")
+    results: dict[int, BulkResult] = {}
+    # A failure may have been for a dependency later in the list, so those go round again while their number falls.
+    while waiting:
+        results |= {pk: _decide(actor, pk, verb, reason) for pk in waiting}
+        stuck = [pk for pk in waiting if results[pk].error and dependency_names(results[pk].review.release)]
+        waiting = stuck if len(stuck) < len(waiting) else []
+    return list(results.values())
+
+
+def _decide(actor: Actor, review_id: int, verb: str, reason: str) -> BulkResult:
+    review = Review.objects.select_related("marketplace", "plugin", "release__plugin").get(pk=review_id)
+    try:
+        if verb == "reject":
+            return BulkResult(approval.reject(actor, review.release, review.marketplace, reason=reason))
+        if review.state == State.PENDING and (sentences := needs_a_look(review)):
+            raise Conflict(f"{review.release} must be approved on its own. {' '.join(sentences)}")
+        return BulkResult(approval.approve(actor, review.release, review.marketplace, reason=reason))
+    except Refused as error:
+        return BulkResult(review, str(error))

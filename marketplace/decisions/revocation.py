@@ -1,0 +1,78 @@
+"""Revoking: these bytes are never served again, in any marketplace."""
+
+from collections.abc import Iterable
+
+from django.utils import timezone
+
+from governance.audit.log import Actor, record
+from governance.errors import Conflict
+from governance.events import Event
+from governance.webhooks.delivery import notify
+from marketplace.catalog.listings import changing_catalogs, fall_back
+from marketplace.catalog.signals import revocations_changed
+from marketplace.models import Plugin, Release, Review, Revocation, RevokedRelease, State
+from marketplace.releases.served_tree import code_fingerprint
+from marketplace.requests import answers
+from marketplace.review.attention import flag, flag_automatic_successors
+from marketplace.review.comparison import compare_pending
+from marketplace.review.text import checked_text
+from marketplace.review.transitions import move
+
+
+@changing_catalogs()
+def revoke(actor: Actor, release: Release, reason: str) -> Revocation:
+    if release.revocations.exists():
+        raise Conflict(f"{release} is already revoked.")
+    return _carry_out(actor, Revocation(plugin=release.plugin, release=release), [release.digest], reason)
+
+
+@changing_catalogs()
+def revoke_plugin(actor: Actor, plugin: Plugin, reason: str) -> Revocation:
+    """Revoke every release, and refuse new ones until an admin reinstates the plugin."""
+    if plugin.revocations.of_whole_plugins().exists():
+        raise Conflict(f"{plugin} is already revoked.")
+    revocation = _carry_out(actor, Revocation(plugin=plugin), plugin.releases.values_list("digest", flat=True), reason)
+    answers.answer_revoked(actor, plugin)
+    return revocation
+
+
+@changing_catalogs()
+def reinstate_plugin(actor: Actor, plugin: Plugin) -> None:
+    """Let new releases be approved again. Those that were revoked stay so."""
+    if not plugin.revocations.of_whole_plugins().update(lifted_at=timezone.now()):
+        raise Conflict(f"{plugin} is not revoked as a whole.")
+    record(actor, Event.PLUGIN_REINSTATE, plugin, before={"revoked": True}, after={"revoked": False})
+    revocations_changed.send(Revocation)
+
+
+def _carry_out(actor: Actor, revocation: Revocation, digests: Iterable[str], reason: str) -> Revocation:
+    revocation.reason, revocation.actor = checked_text(reason, "a reason for revoking it"), str(actor)
+    revocation.save()
+    covered = RevokedRelease.objects.bulk_create(
+        RevokedRelease(revocation=revocation, release=release, code_fingerprint=code_fingerprint(release))
+        for release in Release.objects.filter(digest__in=digests).defer("report")
+    )
+    if revocation.release is None:
+        record(actor, Event.PLUGIN_REVOKE, revocation.plugin, before={"revoked": False}, after={"reason": reason})
+
+    reviews = list(Review.objects.for_lists().filter(release__revocations=revocation).exclude(state=State.REVOKED))
+    was_served = {(review.marketplace, review.plugin) for review in reviews if review.state == State.APPROVED}
+    for review in reviews:
+        move(actor, review, "revoke", revocation.reason, revocation=revocation.pk)
+    for marketplace, plugin in was_served:
+        fall_back(marketplace, plugin)
+        compare_pending(plugin.pk)
+    for review in reviews:
+        flag_automatic_successors(review)
+    twins = Review.objects.for_lists().filter(served__code_fingerprint__in={row.code_fingerprint for row in covered})
+    flag(twins, f"Its code is that of the revoked {revocation}, under another name or version.")
+
+    revocations_changed.send(Revocation)
+    notify(
+        Event.RELEASE_REVOKED if revocation.release else Event.PLUGIN_REVOKED,
+        f"{revocation} was revoked by {actor}. {revocation.reason}",
+        revocation.get_absolute_url(),
+        plugin=revocation.plugin.name,
+        digests=[row.release.digest for row in covered],
+    )
+    return revocation

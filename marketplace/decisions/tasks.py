@@ -1,0 +1,41 @@
+"""What review does by itself as time passes."""
+
+from datetime import timedelta
+from typing import Any
+
+from django.apps import AppConfig
+from django.db.models.signals import post_migrate
+from django.dispatch import receiver
+from django.utils import timezone
+
+from governance.audit.log import SYSTEM
+from governance.jobs.queue import job
+from governance.process.database import is_migrated
+from governance.write_lock import exclusive
+from marketplace.decisions.automatic import approve_if_eligible, obstacles
+from marketplace.models import DEFAULT_MARKETPLACE, Marketplace, Review, Waiver
+from marketplace.review.waivers import end_waiver
+
+
+@receiver(post_migrate)
+def create_default_marketplace(sender: AppConfig, using: str, **_: Any) -> None:
+    if sender.label == "marketplace" and is_migrated():
+        Marketplace.objects.using(using).get_or_create(name=DEFAULT_MARKETPLACE, defaults={"takes_new_plugins": True})
+
+
+@job("review.approve_waiting", every=300, bulk=True)
+def approve_waiting_updates() -> None:
+    """Updates become eligible by cooling off, by a waiver, or by the approval of a dependency."""
+    for marketplace in Marketplace.objects.filter(auto_approve=True):
+        cooled = timezone.now() - timedelta(hours=marketplace.cooling_off_hours)
+        waiting = Review.objects.queue().filter(marketplace=marketplace, widens=False, release__created_at__lte=cooled)
+        for review in waiting.exclude(baseline=None).for_lists():
+            if not obstacles(review):  # asked before taking the write lock, and again under it
+                approve_if_eligible(review.pk)
+
+
+@job("waiver.expire", every=300)
+def follow_up_expired_waivers() -> None:
+    with exclusive():
+        for waiver in Waiver.objects.filter(ended=False, expires_at__lte=timezone.now()):
+            end_waiver(SYSTEM, waiver)

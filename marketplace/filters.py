@@ -1,0 +1,155 @@
+"""Filters that the API and the console's lists share."""
+
+from typing import Any
+
+import django_filters as filters
+from django.db.models import F, Q, QuerySet
+from django.utils import timezone
+
+from marketplace.models import (
+    KINDS,
+    REACHES,
+    STATUSES,
+    Comment,
+    Listing,
+    Marketplace,
+    Plugin,
+    PluginRequest,
+    Release,
+    ReleaseCapability,
+    Review,
+    Rule,
+    ServedCopy,
+    State,
+    Waiver,
+)
+from scanner.report import Reach
+
+
+def marketplace_filter(**options: Any) -> filters.Filter:
+    return filters.ModelChoiceFilter(queryset=Marketplace.objects.all(), to_field_name="name", **options)
+
+
+def _either(rows: QuerySet[Any], condition: Q, wanted: bool) -> QuerySet[Any]:
+    return rows.filter(condition) if wanted else rows.exclude(condition)
+
+
+def _at_least(rows: QuerySet[Any], field: str, reach: str) -> QuerySet[Any]:
+    return rows.filter(**{f"{field}__gte": Reach(reach).rank})
+
+
+def _with_capability(rows: QuerySet[Any], field: str, kind: str) -> QuerySet[Any]:
+    # Not Exists(): SQLite would then walk the kind's whole index once for each row.
+    return rows.filter(**{f"{field}__in": ReleaseCapability.objects.filter(kind=kind).values("release")})
+
+
+def _unchanged(rows: QuerySet[Any], field: str, value: object) -> QuerySet[Any]:
+    """For a parameter that only qualifies another."""
+    return rows
+
+
+class ReleaseFilter(filters.FilterSet):  # type: ignore[misc]
+    plugin = filters.CharFilter("plugin__name", label="Plugin")
+    marketplace = marketplace_filter(method=_unchanged, help_text="Whose `state` is meant; the default one otherwise.")
+    state = filters.ChoiceFilter(choices=State.choices, method="in_state", label="State")
+    digest = filters.CharFilter()
+    version = filters.CharFilter()
+    status = filters.ChoiceFilter(choices=STATUSES)
+    reach = filters.ChoiceFilter(choices=REACHES, method=_at_least, label="Reach at least")
+    capability = filters.ChoiceFilter("pk", choices=KINDS, method=_with_capability, label="Capability")
+
+    class Meta:
+        model = Release
+        fields = ["has_module"]
+
+    def in_state(self, releases: QuerySet[Release], field: str, state: str) -> QuerySet[Release]:
+        marketplace = self.form.cleaned_data.get("marketplace") or Marketplace.default()
+        return releases.filter(pk__in=Review.objects.filter(marketplace=marketplace, state=state).values("release"))
+
+
+class ReviewFilter(filters.FilterSet):  # type: ignore[misc]
+    q = filters.CharFilter("plugin__name", lookup_expr="icontains", label="Name")
+    plugin = filters.CharFilter("plugin__name", label="Plugin")
+    marketplace = marketplace_filter()
+    reach = filters.ChoiceFilter("release__reach", choices=REACHES, method=_at_least, label="Reach at least")
+    status = filters.ChoiceFilter("release__status", choices=STATUSES, label="Scan")
+    capability = filters.ChoiceFilter("release", choices=KINDS, method=_with_capability, label="Capability")
+    requested = filters.BooleanFilter(method="is_requested", label="Requested")
+    superseded = filters.BooleanFilter(method="is_superseded", label="Superseded")
+    attention = filters.BooleanFilter(method="needs_attention", label="Needs another look")
+
+    class Meta:
+        model = Review
+        fields = ["state", "widens", "automatic"]
+
+    def is_requested(self, reviews: QuerySet[Review], field: str, wanted: bool) -> QuerySet[Review]:
+        return _either(reviews, Q(demand__gt=0), wanted)
+
+    def is_superseded(self, reviews: QuerySet[Review], field: str, wanted: bool) -> QuerySet[Review]:
+        return _either(reviews, Q(state=State.PENDING) & ~Q(plugin__latest=F("release")), wanted)
+
+    def needs_attention(self, reviews: QuerySet[Review], field: str, wanted: bool) -> QuerySet[Review]:
+        return _either(reviews, ~Q(attention=""), wanted)
+
+
+class PluginFilter(filters.FilterSet):  # type: ignore[misc]
+    """For `browsing.catalog_plugins`."""
+
+    q = filters.CharFilter(method="mentions", label="Search")
+    marketplace = marketplace_filter(field_name="listings__marketplace", method="listed_in", label="Listed in")
+    listed = filters.BooleanFilter("approved", label="Approved")
+    reach = filters.ChoiceFilter("offered_reach", choices=REACHES, method=_at_least, label="Reach at least")
+    capability = filters.ChoiceFilter("offered", choices=KINDS, method=_with_capability, label="Capability")
+
+    class Meta:
+        model = Plugin
+        fields = ["name"]
+
+    def mentions(self, plugins: QuerySet[Plugin], field: str, text: str) -> QuerySet[Plugin]:
+        """In the words that the catalog shows, which for an approved plugin are not its author's newest."""
+        listed = ServedCopy.objects.filter(review__release__in=Listing.objects.values("release"))
+        in_approved_words = Q(pk__in=listed.filter(description__icontains=text).values("review__plugin"))
+        in_newest_words = Q(approved=False, description__icontains=text)
+        return plugins.filter(Q(name__icontains=text) | in_approved_words | in_newest_words)
+
+    def listed_in(self, plugins: QuerySet[Plugin], field: str, marketplace: Marketplace) -> QuerySet[Plugin]:
+        return plugins.filter(listings__marketplace=marketplace, listings__release__isnull=False)
+
+
+class RequestFilter(filters.FilterSet):  # type: ignore[misc]
+    q = filters.CharFilter("subject", lookup_expr="icontains", label="Plugin or address")
+    marketplace = marketplace_filter()
+
+    class Meta:
+        model = PluginRequest
+        fields = ["state"]
+
+
+class WaiverFilter(filters.FilterSet):  # type: ignore[misc]
+    plugin = filters.CharFilter("plugin__name", label="Plugin")
+    marketplace = marketplace_filter()
+    active = filters.BooleanFilter(method="is_active", label="Active")
+
+    class Meta:
+        model = Waiver
+        fields = ["created_by"]
+
+    def is_active(self, waivers: QuerySet[Waiver], field: str, wanted: bool) -> QuerySet[Waiver]:
+        return _either(waivers, Q(expires_at__gt=timezone.now()), wanted)
+
+
+class RuleFilter(filters.FilterSet):  # type: ignore[misc]
+    marketplace = marketplace_filter()
+
+    class Meta:
+        model = Rule
+        fields = ["effect", "kind"]
+
+
+class CommentFilter(filters.FilterSet):  # type: ignore[misc]
+    release = filters.NumberFilter(min_value=0, decimal_places=0, max_digits=18)
+    plugin = filters.CharFilter("release__plugin__name", label="Plugin")
+
+    class Meta:
+        model = Comment
+        fields = ["author"]

@@ -1,0 +1,1 @@
+"""Marketplaces' settings and rules."""

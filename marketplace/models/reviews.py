@@ -1,0 +1,155 @@
+"""Where a release stands in a marketplace, and what reviewers add to it."""
+
+from typing import Self
+
+from django.conf import settings
+from django.db import models
+from django.db.models import F, Q
+from django.db.models.functions import Least
+from django.urls import reverse
+from django.utils import timezone
+
+from marketplace.models.marketplaces import Marketplace
+
+
+class State(models.TextChoices):
+    PENDING = "pending"
+    APPROVED = "approved"
+    REJECTED = "rejected"
+    REVOKED = "revoked"
+
+
+# Each verb: the states that it starts from, and where it ends. Nothing leads out of `revoked`.
+TRANSITIONS = {
+    "approve": ({State.PENDING}, State.APPROVED),
+    "reject": ({State.PENDING}, State.REJECTED),
+    "reopen": ({State.REJECTED}, State.PENDING),
+    "withdraw": ({State.APPROVED}, State.REJECTED),
+    "revoke": ({State.PENDING, State.APPROVED, State.REJECTED}, State.REVOKED),
+}
+
+
+class ReviewQuerySet(models.QuerySet["Review"]):
+    def for_lists(self) -> Self:
+        related = self.select_related("marketplace", "plugin", "release")
+        return related.defer("release__files", "release__report")
+
+    def queue(self) -> Self:
+        """What waits for a person, most urgent first. A release that upstream has moved past is left out."""
+        waiting = self.filter(state=State.PENDING, plugin__latest=F("release"))
+        return waiting.by_priority()
+
+    def by_priority(self) -> Self:
+        """Each person who asked counts as much as a level of reach, for up to five people."""
+        return self.order_by((F("risk") + 10 * Least("demand", 5)).desc(), "id")
+
+
+class Review(models.Model):
+    """Where one release stands in one marketplace."""
+
+    release = models.ForeignKey("marketplace.Release", models.CASCADE, related_name="reviews")
+    plugin = models.ForeignKey("marketplace.Plugin", models.CASCADE, related_name="reviews")
+    marketplace = models.ForeignKey(Marketplace, models.CASCADE, related_name="reviews")
+    state = models.CharField(max_length=8, choices=State, default=State.PENDING)
+    created_at = models.DateTimeField(default=timezone.now)
+
+    # The comparison: kept current while pending, then left as the decider saw it.
+    baseline = models.ForeignKey("marketplace.Release", models.SET_NULL, null=True, blank=True, related_name="+")
+    widens = models.BooleanField(default=False, help_text="It can do more than its baseline. False without one.")
+    risk = models.PositiveSmallIntegerField(default=0, help_text="0 to 100, for ordering the queue.")
+    demand = models.PositiveIntegerField(default=0, help_text="People with an open request for the plugin.")
+
+    automatic = models.BooleanField(default=False)
+    was_rejected = models.BooleanField(default=False, help_text="Then only a person may approve it.")
+    decided_by = models.CharField(max_length=200, blank=True)
+    decided_at = models.DateTimeField(null=True, blank=True)
+    reason = models.TextField(blank=True)
+    runtime_paths = models.JSONField(default=list, blank=True, help_text="What the plugin writes in its own folder.")
+    attention = models.TextField(blank=True, help_text="Why an approved release needs another look, a line each.")
+
+    objects = ReviewQuerySet.as_manager()
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["release", "marketplace"], name="one_review_per_marketplace")]
+        indexes = [
+            models.Index(fields=["state", "release"]),
+            models.Index(fields=["marketplace", "state", "release"]),
+            models.Index(fields=["plugin", "marketplace", "state"]),
+            models.Index(fields=["state"], condition=~Q(attention=""), name="review_needs_attention"),
+        ]
+
+    def __str__(self) -> str:
+        return f"{self.release} in {self.marketplace}"
+
+    def get_absolute_url(self) -> str:
+        return reverse("release", args=[self.release_id], query={"marketplace": self.marketplace.name})
+
+    @property
+    def superseded(self) -> bool:
+        return self.state == State.PENDING and self.plugin.latest_id != self.release_id
+
+    def allows(self, verb: str) -> bool:
+        return self.state in TRANSITIONS[verb][0]
+
+
+class Signoff(models.Model):
+    """One person's yes. It belongs to the account, so a second token is not a second person."""
+
+    review = models.ForeignKey(Review, models.CASCADE, related_name="signoffs")
+    user = models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE, related_name="+")
+    created_at = models.DateTimeField(default=timezone.now)
+
+    class Meta:
+        ordering = ["id"]
+        constraints = [models.UniqueConstraint(fields=["review", "user"], name="one_signoff_per_person")]
+
+    def __str__(self) -> str:
+        return f"{self.user} on {self.review}"
+
+
+class Waiver(models.Model):
+    """Accepts one concern in any release of a plugin, while the flagged code is unchanged and until it expires."""
+
+    marketplace = models.ForeignKey(Marketplace, models.CASCADE, related_name="waivers")
+    plugin = models.ForeignKey("marketplace.Plugin", models.CASCADE, related_name="waivers")
+    release = models.ForeignKey(
+        "marketplace.Release", models.CASCADE, related_name="+", help_text="Where it was given."
+    )
+    fingerprint = models.CharField(max_length=64)
+    subject = models.TextField()
+    reason = models.TextField()
+    created_by = models.CharField(max_length=200)
+    created_at = models.DateTimeField(default=timezone.now)
+    expires_at = models.DateTimeField()
+    ended = models.BooleanField(default=False, help_text="It was ended early, or its expiry has been followed up.")
+
+    class Meta:
+        indexes = [models.Index(fields=["ended", "expires_at"])]
+
+    def __str__(self) -> str:
+        return f"{self.plugin.name}: {self.subject}"
+
+    def get_absolute_url(self) -> str:
+        return reverse("release", args=[self.release_id], query={"marketplace": self.marketplace.name})
+
+    @property
+    def active(self) -> bool:
+        return self.expires_at > timezone.now()
+
+
+class Comment(models.Model):
+    release = models.ForeignKey("marketplace.Release", models.CASCADE, related_name="comments")
+    author = models.CharField(max_length=200)
+    text = models.TextField()
+    path = models.CharField(max_length=1024, blank=True)
+    line = models.PositiveIntegerField(null=True, blank=True)
+    created_at = models.DateTimeField(default=timezone.now)
+
+    class Meta:
+        ordering = ["id"]
+
+    def __str__(self) -> str:
+        return f"{self.author} on {self.release}"
+
+    def get_absolute_url(self) -> str:
+        return reverse("release", args=[self.release_id])

@@ -1,0 +1,1 @@
+"""Developers' requests for plugins."""

@@ -1,0 +1,1 @@
+"""Compiling policies into signed bundles and exports."""

@@ -1,0 +1,59 @@
+"""Whether a policy may be published: the settings linter, and what only the server can know."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from agent.json_values import listed, section
+from agent.settings.lint import lint_bundle
+from agent.settings.plugin_ids import split_id
+from agent.settings.problem import Problem
+from agent.settings.versions import parse_version
+from policies.bundles.compile import Compiled
+from policies.bundles.selection import UNMET, Selection
+from policies.bundles.snapshot import Snapshot
+from policies.policy.admission import GUARD_MARKETPLACE
+from policies.policy.document import RECOMMENDED_CLIENT, Policy, expiry
+
+# What the linter can only warn of, and the checks below say in a policy's own words.
+_REWORDED = ("only-off", "maybe-blocked")
+
+
+def check(compiled: Compiled, in_force: Policy) -> list[Problem]:
+    """Errors stop publishing. A gap that the policy in force has too is a warning, so it cannot hold up a lockdown."""
+    selection = compiled.selection
+    inherited = set(Selection(in_force, selection.snapshot).problems)
+    problems = [
+        replace(problem, severity="error") if problem.code == UNMET and problem not in inherited else problem
+        for problem in selection.problems
+    ]
+    problems += _cautions(selection.policy, in_force, selection.snapshot)
+    problems += [problem for problem in lint_bundle(compiled.bundle("preview", 1, 0)) if problem.code not in _REWORDED]
+    problems += _guard_blocks(selection.policy)
+    return sorted(problems, key=lambda problem: problem.severity)
+
+
+def _guard_blocks(policy: Policy) -> Iterator[Problem]:
+    """Without the guard, unapproved plugins' command hooks run. Its folder is not the same on every system."""
+    for source in map(section, listed(policy.settings, "blockedMarketplaces")):
+        if source.get("source") == "pathPattern" or GUARD_MARKETPLACE in str(source.get("path")).lower():
+            message = "Blocking by this path could turn off the guard. Use `restrict_marketplaces`."
+            yield Problem("blocked-marketplace", "settings.blockedMarketplaces", message)
+
+
+def _cautions(policy: Policy, in_force: Policy, snapshot: Snapshot) -> Iterator[Problem]:
+    if not policy.refuses:
+        yield Problem("monitor", "mode", "Monitor mode refuses nothing, not even a revoked release.", "warning")
+    if (parse_version(policy.minimum_version) or ()) < (parse_version(RECOMMENDED_CLIENT) or ()):
+        message = f"On clients before {RECOMMENDED_CLIENT}, the guard cannot stop a plugin's command hooks."
+        yield Problem("old-clients", "minimum_version", message, "warning")
+    for item in policy.exceptions:
+        plugin, marketplace = item["plugin"], split_id(item["plugin"]).marketplace
+        if expiry(item) <= snapshot.now:
+            if item not in in_force.exceptions:
+                yield Problem("expired", "exceptions", f"The exception for {plugin} has already expired.", "warning")
+        elif marketplace and policy.shuts_out(marketplace):
+            needs = "sideloading is allowed" if marketplace == "inline" else "its marketplace is allowed"
+            yield Problem("no-effect", "exceptions", f"{plugin} cannot load until {needs}.", "warning")
+        elif not marketplace and all(map(policy.shuts_out, ("inline", "skills-dir", "any other"))):
+            message = f"An unapproved {plugin} cannot load until sideloading or its marketplace is allowed."
+            yield Problem("no-effect", "exceptions", message, "warning")

@@ -1,0 +1,134 @@
+"""A policy set against what is approved today.
+
+Nothing here refuses. What cannot be followed as written is left out and reported, since a revocation must reach hosts
+even when it takes away a mod that their policy requires.
+"""
+
+from dataclasses import replace
+
+from agent.protocol.bundle import Bundle, BundleError
+from agent.settings.plugin_ids import split_id
+from agent.settings.problem import Problem
+from marketplace.catalog.entries import ApprovedRelease
+from marketplace.models import Release
+from policies.bundles.snapshot import Offer, Snapshot
+from policies.policy.admission import AdmitList, AdmittedPlugin, PluginException, Tier
+from policies.policy.document import Policy, expiry
+
+# Promoted mods travel inside the bundle, which has a size limit of its own.
+MAX_PROMOTED_BYTES = 8 * 1024 * 1024
+UNMET = "unmet"
+
+
+class Selection:
+    def __init__(self, policy: Policy, snapshot: Snapshot) -> None:
+        self.policy, self.snapshot = policy, snapshot
+        self.problems: list[Problem] = []
+        self.offers: dict[str, Offer] = {}
+        for name in policy.marketplaces:
+            if offer := snapshot.offer(name):
+                self.offers[name] = offer
+            else:
+                self._unmet("marketplaces", f"There is no marketplace named {name}.")
+
+        self._promoted_bytes = 0
+        self.prepend = [plugin for plugin in policy.prepend if self._loads("prepend", plugin) and self._fits(plugin)]
+        self.append = [plugin for plugin in policy.append if self._loads("append", plugin) and self._fits(plugin)]
+        self.promoted = [*self.prepend, *self.append]
+        wanted = [plugin for plugin in policy.required if self._loads("required", plugin)]
+        roots = self.promoted if policy.mode == "lockdown" else [*self.promoted, *wanted]
+        # The client loads a forced plugin only if its dependencies are forced too. They stay in the user tier.
+        self.required = sorted({needed for root in roots for needed in self.closure(root)} - {*self.promoted})
+        self.exceptions = [item for item in policy.live_exceptions(snapshot.now) if self._stands(item["plugin"])]
+
+    def listed(self, plugin_id: str) -> ApprovedRelease | None:
+        name, marketplace = split_id(plugin_id)
+        return self.offers[marketplace].listed.get(name) if marketplace in self.offers else None
+
+    def closure(self, plugin_id: str) -> list[str]:
+        """The plugin, then all that it depends on."""
+        marketplace = split_id(plugin_id).marketplace
+        found = [plugin_id]
+        for current in found:
+            release = self.listed(current)
+            needs = {f"{name}@{marketplace}" for name in release.dependencies} if release else set()
+            found.extend(sorted(needs.difference(found)))
+        return found
+
+    @property
+    def disabled(self) -> list[str]:
+        """Ids to switch off outright: the blocked ones, and those with no good release left."""
+        if not self.policy.refuses:
+            return []
+        ids = {plugin for plugin in self.policy.blocked if split_id(plugin).marketplace}
+        for offer in self.offers.values():
+            ids.update(offer.id_of(name) for name in self.policy.blocked if not split_id(name).marketplace)
+            ids.update(map(offer.id_of, offer.catalog.withdrawn))
+        return sorted(ids)
+
+    def admit_list(self) -> AdmitList:
+        policy, snapshot = self.policy, self.snapshot
+        exempts = policy.admits_authors or policy.exempt_moduleless
+        has_way_round = exempts or self.exceptions or not policy.refuses
+        return AdmitList(
+            mode=policy.mode,
+            server_url=snapshot.site_url,
+            plugins=self._admitted(),
+            revoked=[*snapshot.revoked_copies, *(snapshot.revoked_originals if has_way_round else ())],
+            # A plugin that is revoked as a whole can come back with bytes that no scan has seen.
+            blocked=sorted({*policy.blocked, *(snapshot.revoked_plugins if exempts else ())}),
+            exceptions=[PluginException(item["plugin"], expiry(item), item["digest"]) for item in self.exceptions],
+            exempt_authors=policy.admits_authors,
+            exempt_moduleless=policy.exempt_moduleless,
+            hold=policy.hold,
+        )
+
+    def _admitted(self) -> dict[str, AdmittedPlugin]:
+        plugins = {plugin: item for offer in self.offers.values() for plugin, item in offer.admitted.items()}
+        tiers: dict[Tier, list[str]] = {"prepend": self.prepend, "append": self.append}
+        promoted = {plugin: replace(plugins[plugin], tier=tier) for tier, ids in tiers.items() for plugin in ids}
+        if self.policy.mode == "lockdown":
+            return promoted
+        if self.policy.blocked:
+            plugins = {plugin: item for plugin, item in plugins.items() if not self.policy.blocks(plugin)}
+        return plugins | promoted
+
+    def _loads(self, key: str, plugin_id: str) -> bool:
+        for needed in self.closure(plugin_id):
+            if self.policy.blocks(needed):
+                cause = "is blocked"
+            elif not self.listed(needed):
+                cause = "has no approved release"
+            else:
+                continue
+            subject = plugin_id if needed == plugin_id else f"{plugin_id} depends on {needed}, which"
+            return self._unmet(key, f"{subject} {cause}.")
+        return True
+
+    def _fits(self, plugin_id: str) -> bool:
+        release = self.listed(plugin_id)
+        assert release
+        files = Release.objects.values_list("files", flat=True).get(pk=release.release_id)
+        total = self._promoted_bytes + sum(file["size"] for file in files.values())
+        key = "prepend" if plugin_id in self.policy.prepend else "append"
+        if total > MAX_PROMOTED_BYTES:
+            return self._unmet(key, f"{plugin_id} takes the promoted mods past {MAX_PROMOTED_BYTES // 2**20} MiB.")
+        try:
+            Bundle("any", 1, {}, dict.fromkeys(files, ""))
+        except BundleError as error:
+            return self._unmet(key, f"{plugin_id} cannot travel in a bundle. {error}")
+        if "node_modules" in release.skipped_paths:
+            message = f"{plugin_id} has npm dependencies, which hosts do not install for a promoted mod."
+            self.problems.append(Problem("npm-dependencies", key, message, "warning"))
+        self._promoted_bytes = total
+        return True
+
+    def _stands(self, plugin: str) -> bool:
+        name = split_id(plugin).name
+        if name in self.snapshot.revoked_plugins:
+            return self._unmet("exceptions", f"{name} is revoked, so its exception does not apply.")
+        return True
+
+    def _unmet(self, key: str, message: str) -> bool:
+        self.problems.append(Problem(UNMET, key, message, "warning"))
+        return False

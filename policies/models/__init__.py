@@ -1,0 +1,38 @@
+"""The app's models. They refer to each other, so they stand together below the features."""
+
+from policies.models.bundles import Bundle, PublishedRevocation
+from policies.models.groups import (
+    DEFAULT_GROUP,
+    EXPORT_TOKEN_PREFIX,
+    HostGroup,
+    PolicyRevision,
+    group_name,
+)
+from policies.models.hosts import (
+    AccessVersion,
+    EnrollmentToken,
+    Host,
+    InstalledPlugin,
+    LoadRecord,
+    LostRevocation,
+    Status,
+    Verdict,
+)
+
+__all__ = [
+    "DEFAULT_GROUP",
+    "EXPORT_TOKEN_PREFIX",
+    "AccessVersion",
+    "Bundle",
+    "EnrollmentToken",
+    "Host",
+    "HostGroup",
+    "InstalledPlugin",
+    "LoadRecord",
+    "LostRevocation",
+    "PolicyRevision",
+    "PublishedRevocation",
+    "Status",
+    "Verdict",
+    "group_name",
+]

@@ -1,0 +1,1 @@
+"""What a policy says, and what the guard is told of it."""

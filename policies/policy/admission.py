@@ -1,0 +1,128 @@
+"""What the guard is told: its admit list, its options and its files. The formats are in docs/guard.md."""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+from pathlib import Path
+from typing import Literal
+
+from scanner.packaging.served_digest import normal_path
+from scanner.shell.programs import SUBCOMMANDS
+
+GUARD_NAME = "modgate-guard"
+GUARD_MARKETPLACE = "modgate"
+GUARD_ID = f"{GUARD_NAME}@{GUARD_MARKETPLACE}"
+GUARD_SOURCE = Path(__file__).parents[1] / "guard"
+ADMIT_LIST_FILE = "admit.json"
+
+Mode = Literal["monitor", "enforce", "lockdown"]
+Tier = Literal["user", "prepend", "append"]
+
+
+@dataclass(frozen=True)
+class AdmittedRelease:
+    digest: str  # served_digest() of the served tree, taken with the same `skipped`
+    skipped: Sequence[str] = ()  # "node_modules" for a release with a lockfile, and paths written at run time
+    # What the mod is held to where the list says `hold`, as the scanner spells them. None means any.
+    programs: Sequence[str] | None = None
+    hosts: Sequence[str] | None = None
+
+
+@dataclass(frozen=True)
+class AdmittedPlugin:
+    releases: Sequence[AdmittedRelease]
+    tier: Tier = "user"  # anything else is a promotion
+
+
+@dataclass(frozen=True)
+class PluginException:
+    """Lets a plugin load unapproved, in the `user` tier, until it expires."""
+
+    plugin: str  # an id, or a bare name for any marketplace
+    expires: datetime
+    digest: str = ""  # empty for any bytes
+
+
+@dataclass(frozen=True)
+class AdmitList:
+    mode: Mode = "enforce"
+    server_url: str = ""
+    plugins: Mapping[str, AdmittedPlugin] = field(default_factory=dict)  # by id
+    revoked: Sequence[AdmittedRelease] = ()  # refused whatever exemption or exception applies
+    blocked: Sequence[str] = ()  # ids or bare names, refused likewise
+    exceptions: Sequence[PluginException] = ()
+    exempt_authors: bool = False
+    exempt_moduleless: bool = False
+    hold: bool = False
+
+    def to_json(self) -> str:
+        """The same list always gives the same text, so an unchanged policy gives an unchanged bundle."""
+        document = {
+            "format": 1,
+            "server": self.server_url.rstrip("/"),
+            "plugins": {
+                plugin_id: {"tier": plugin.tier, "releases": self._releases(plugin.releases)}
+                for plugin_id, plugin in self.plugins.items()
+            },
+            "revoked": self._releases(self.revoked),
+            "blocked": sorted(self.blocked),
+            "exceptions": [
+                {"plugin": item.plugin, "digest": item.digest, "expires": int(item.expires.timestamp() * 1000)}
+                for item in sorted(self.exceptions, key=lambda item: (item.plugin, item.expires, item.digest))
+            ],
+            "exemptAuthors": self.exempt_authors,
+            "exemptModuleless": self.exempt_moduleless,
+        }
+        return json.dumps(document, separators=(",", ":"), sort_keys=True)
+
+    def _releases(self, releases: Sequence[AdmittedRelease]) -> list[dict[str, object]]:
+        items = []
+        for release in sorted(releases, key=lambda release: release.digest):
+            item: dict[str, object] = {"digest": release.digest}
+            if release.skipped:
+                item["skipped"] = sorted(map(normal_path, release.skipped))
+            if self.hold and release.programs is not None:
+                item["programs"] = sorted({_without_subcommand(program) for program in release.programs})
+            if self.hold and release.hosts is not None:
+                item["hosts"] = sorted(release.hosts)
+            items.append(item)
+        return items
+
+
+def _without_subcommand(program: str) -> str:
+    """The scanner says `git push`, and the guard holds a mod to `git`."""
+    name = program.partition(" ")[0]
+    return name if name in SUBCOMMANDS else program
+
+
+def guard_options(admit: AdmitList, *, epoch: int, spool: str = "", inline: bool = False) -> dict[str, str | bool]:
+    """The value of `pluginConfigs[GUARD_ID]["options"]`. Every option is set, since a user may fill any that is not.
+
+    `inline` carries the list in the settings, for hosts without an agent. An empty `spool` keeps no records.
+    """
+    return {
+        "mode": admit.mode,
+        "epoch": str(epoch),
+        "hold": admit.hold,
+        "spool": spool or "none",
+        "admit": admit.to_json() if inline else "file",
+    }
+
+
+def guard_plugin_files() -> dict[str, str]:
+    """The guard itself, by path from its root, without its tests."""
+    paths = [GUARD_SOURCE / ".claude-plugin/plugin.json", *sorted((GUARD_SOURCE / "hooks").iterdir())]
+    return {path.relative_to(GUARD_SOURCE).as_posix(): path.read_text(encoding="utf-8") for path in paths}
+
+
+def guard_marketplace_files() -> dict[str, str]:
+    """The `modgate` marketplace, by path from its root: its catalog and the guard."""
+    catalog = {
+        "name": GUARD_MARKETPLACE,
+        "owner": {"name": "Modgate"},
+        "plugins": [{"name": GUARD_NAME, "source": f"./{GUARD_NAME}"}],
+    }
+    files = {f"{GUARD_NAME}/{path}": text for path, text in guard_plugin_files().items()}
+    files[".claude-plugin/marketplace.json"] = json.dumps(catalog, indent=2) + "\n"
+    return files

@@ -1,0 +1,99 @@
+"""What a policy says. `schema.py` checks one on its way in; this is the form that the compiler reads."""
+
+from __future__ import annotations
+
+from dataclasses import asdict, dataclass, field
+from datetime import datetime
+from functools import cached_property
+from typing import Any
+
+from agent.settings.plugin_ids import split_id
+from policies.policy.admission import Mode
+
+Document = dict[str, Any]
+
+MODES: dict[Mode, str] = {
+    "monitor": "Refuses nothing, and records what enforcing would refuse.",
+    "enforce": "Runs approved releases only.",
+    "lockdown": "Runs promoted mods only.",
+}
+# The first client on which a refusal also stops a plugin's command hooks.
+RECOMMENDED_CLIENT = "2.1.358"
+PROMOTION_WARNING = (
+    "A promoted mod outranks your deny rules: it can run tool calls that they forbid. "
+    "That goes for each later approved release of it too."
+)
+
+
+@dataclass(frozen=True)
+class Policy:
+    mode: Mode = "enforce"
+    marketplaces: list[str] = field(default_factory=list)
+    required: list[str] = field(default_factory=list)
+    blocked: list[str] = field(default_factory=list)
+    prepend: list[str] = field(default_factory=list)
+    append: list[str] = field(default_factory=list)
+    options: dict[str, dict[str, Any]] = field(default_factory=dict)
+    allow_sideloading: bool = False
+    restrict_marketplaces: bool = True
+    allowed_marketplaces: list[dict[str, str]] = field(default_factory=list)
+    minimum_version: str = RECOMMENDED_CLIENT
+    exempt_authors: bool = False
+    exempt_moduleless: bool = False
+    hold: bool = False
+    exceptions: list[dict[str, str]] = field(default_factory=list)
+    settings: dict[str, Any] = field(default_factory=dict)
+
+    def to_document(self) -> Document:
+        return asdict(self)
+
+    @property
+    def promoted(self) -> list[str]:
+        return [*self.prepend, *self.append]
+
+    def promotes_beyond(self, other: Policy) -> list[str]:
+        return [plugin for plugin in self.promoted if plugin not in other.promoted]
+
+    @property
+    def refuses(self) -> bool:
+        return self.mode != "monitor"
+
+    @property
+    def admits_authors(self) -> bool:
+        return self.exempt_authors and self.mode != "lockdown"
+
+    @property
+    def stops_sideloading(self) -> bool:
+        return self.refuses and not (self.allow_sideloading or self.admits_authors)
+
+    @property
+    def stops_other_marketplaces(self) -> bool:
+        return self.refuses and self.restrict_marketplaces
+
+    def shuts_out(self, marketplace: str) -> bool:
+        """Whether the client's own settings keep out this marketplace's plugins before the guard is asked.
+
+        Hosts report a marketplace's name and not its address, so any other allowed one gets the benefit of the doubt.
+        """
+        if marketplace == "inline":
+            return self.stops_sideloading
+        if not self.stops_other_marketplaces or marketplace in (*self.marketplaces, "builtin", "synced"):
+            return False
+        kinds = {source["source"] for source in self.allowed_marketplaces}
+        if marketplace == "skills-dir":
+            return not self.admits_authors and "skills-dir" not in kinds
+        return not kinds - {"skills-dir"}
+
+    def blocks(self, plugin_id: str) -> bool:
+        return plugin_id in self._blocked or split_id(plugin_id).name in self._blocked
+
+    @cached_property
+    def _blocked(self) -> set[str]:
+        return set(self.blocked)
+
+    def live_exceptions(self, now: datetime) -> list[dict[str, str]]:
+        return [] if self.mode == "lockdown" else [item for item in self.exceptions if expiry(item) > now]
+
+
+def expiry(exception: dict[str, str]) -> datetime:
+    return datetime.fromisoformat(exception["expires"])

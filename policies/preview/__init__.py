@@ -1,0 +1,1 @@
+"""What publishing a policy would change, and for whom."""

@@ -1,0 +1,78 @@
+"""What publishing a policy would change."""
+
+import difflib
+from functools import cached_property
+
+from agent.settings.lint import errors
+from agent.settings.merge import render
+from agent.settings.problem import Problem
+from policies.bundles.checks import check
+from policies.bundles.compile import Compiled
+from policies.bundles.epoch import Terms, tightens
+from policies.bundles.snapshot import Snapshot
+from policies.groups.revisions import changed_fields
+from policies.models import Bundle, HostGroup
+from policies.policy.document import PROMOTION_WARNING, Policy
+from policies.preview.impact import Impact, rehearse
+
+
+class Preview:
+    """A policy beside the one in force, both compiled against today's marketplaces."""
+
+    def __init__(self, group: HostGroup, policy: Policy, percent: int = 100) -> None:
+        self.group, self.policy, self.percent = group, policy, percent
+        snapshot = Snapshot(reuse=True)
+        self.in_force, self.proposed = Compiled(group.policy, snapshot), Compiled(policy, snapshot)
+
+    @cached_property
+    def problems(self) -> list[Problem]:
+        return check(self.proposed, self.group.policy)
+
+    @property
+    def publishable(self) -> bool:
+        return not errors(self.problems)
+
+    @property
+    def promotions(self) -> list[str]:
+        return self.policy.promotes_beyond(self.group.policy)
+
+    @property
+    def promotion_warning(self) -> str:
+        return PROMOTION_WARNING if self.promotions else ""
+
+    @cached_property
+    def changes(self) -> list[dict[str, object]]:
+        before, after = changed_fields(self.group.policy, self.policy)
+        return [{"field": name, "before": before[name], "after": after[name]} for name in after]
+
+    @cached_property
+    def tightens(self) -> bool:
+        return tightens(Terms(self.group.policy.mode, self._live.admit_list), self.proposed.terms)
+
+    @cached_property
+    def settings(self) -> dict[str, object]:
+        return self.proposed.settings(self._live.epoch)
+
+    @cached_property
+    def settings_diff(self) -> str:
+        """Without the commas that end lines, so that adding an entry does not mark its neighbour too."""
+        texts = (render(each) for each in (self.in_force.settings(self._live.epoch), self.settings))
+        old, new = (text.replace(",\n", "\n").splitlines() for text in texts)
+        return "\n".join(difflib.unified_diff(old, new, "live", "proposed", lineterm=""))
+
+    @property
+    def admits(self) -> list[str]:
+        return sorted(self.proposed.admit.plugins.keys() - self.in_force.admit.plugins.keys())
+
+    @property
+    def drops(self) -> list[str]:
+        return sorted(self.in_force.admit.plugins.keys() - self.proposed.admit.plugins.keys())
+
+    @cached_property
+    def rehearsal(self) -> Impact:
+        return rehearse(self.group, self.proposed, self.in_force, self.percent)
+
+    @cached_property
+    def _live(self) -> Bundle:
+        """The next epoch is not known before publishing, so both sides of the diff show this bundle's."""
+        return self.group.live_bundles()[0]

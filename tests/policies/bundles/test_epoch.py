@@ -1,0 +1,46 @@
+import random
+
+import pytest
+
+from policies.bundles.epoch import Issued, Terms, next_epochs, tightens
+from policies.policy.admission import AdmitList, AdmittedPlugin, AdmittedRelease
+
+
+def admitting(names, **limits):
+    plugins = {name: AdmittedPlugin([AdmittedRelease(name, **limits)]) for name in names}
+    return Terms("enforce", AdmitList(plugins=plugins, hold=True).to_json())
+
+
+def test_narrowing_what_a_mod_is_held_to_tightens_and_widening_does_not():
+    narrow, wide = admitting("a", hosts=["one"]), admitting("a", hosts=["one", "two"])
+    assert tightens(wide, narrow) and not tightens(narrow, wide)
+
+
+def test_hosts_outside_a_stricter_rollout_keep_their_epoch_through_it():
+    loose, strict = admitting("ab"), admitting("a")
+    assert next_epochs([Issued(loose, 1)], [loose, strict], 10, False) == [1, 11]
+
+    during = [Issued(loose, 1), Issued(strict, 11)]
+    assert next_epochs(during, [admitting("abc"), admitting("ac")], 20, False) == [1, 11]
+    assert next_epochs(during, [loose], 20, False) == [1]
+    assert next_epochs(during, [strict], 20, False) == [11]
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_whatever_a_sleeping_host_last_held_it_loses_nothing_under_that_epoch(seed):
+    chance = random.Random(seed)
+    held, past = [], set()
+    for step in range(1, 60):
+        names = [frozenset(chance.sample("abc", chance.randint(1, 3))) for _ in range(chance.choice([1, 2, 2, 2]))]
+        hosts_move_back = chance.random() < 0.2
+        terms = [admitting(each) for each in names]
+        epochs = next_epochs(held, terms, step * 10, hosts_move_back)
+
+        # Hosts on the candidate stay with it unless they are moved back; any other may be sent either bundle.
+        if hosts_move_back or len(names) == 1:
+            past = {(old, epoch, False) for old, epoch, _ in past}
+        for old, old_epoch, on_candidate in past:
+            for new, epoch in list(zip(names, epochs, strict=True))[on_candidate:]:
+                assert epoch != old_epoch or old <= new
+        past |= set(zip(names, epochs, [False, True], strict=False))
+        held = [Issued(*pair) for pair in zip(terms, epochs, strict=True)]

@@ -1,0 +1,54 @@
+import json
+import subprocess
+import sys
+from datetime import UTC, datetime
+from pathlib import Path
+
+from policies.policy.admission import (
+    GUARD_SOURCE,
+    AdmitList,
+    AdmittedPlugin,
+    AdmittedRelease,
+    PluginException,
+    guard_marketplace_files,
+    guard_options,
+)
+
+RELEASES = [AdmittedRelease("b", ["./data/"], programs=["git push", "git *"], hosts=[]), AdmittedRelease("a")]
+
+
+def listed(releases, **options):
+    return AdmitList(plugins={"notes@approved": AdmittedPlugin(releases)}, **options)
+
+
+def test_the_same_list_in_another_order_gives_the_same_text():
+    assert listed(RELEASES, blocked=["x", "y"]).to_json() == listed(RELEASES[::-1], blocked=["y", "x"]).to_json()
+
+
+def test_limits_are_listed_only_where_mods_are_held():
+    def release(hold):
+        return json.loads(listed(RELEASES, hold=hold).to_json())["plugins"]["notes@approved"]["releases"][1]
+
+    assert release(hold=False) == {"digest": "b", "skipped": ["data"]}
+    assert release(hold=True) == {"digest": "b", "skipped": ["data"], "programs": ["git"], "hosts": []}
+
+
+def test_the_list_is_ascii_and_gives_times_in_milliseconds():
+    text = AdmitList(exceptions=[PluginException("café", datetime.fromtimestamp(5, UTC))]).to_json()
+    assert text.isascii()  # the guard reads it in ranges
+    assert json.loads(text)["exceptions"] == [{"plugin": "café", "digest": "", "expires": 5000}]
+
+
+def test_every_option_is_set_so_that_no_user_can_fill_one():
+    manifest = json.loads(guard_marketplace_files()["modgate-guard/.claude-plugin/plugin.json"])
+    options = guard_options(AdmitList(), epoch=1)
+    assert options.keys() == manifest["userConfig"].keys()
+    assert "" not in options.values()
+
+
+def test_the_guard_passes_our_own_scanner():
+    command = [Path(sys.executable).with_name("modgate"), "scan", GUARD_SOURCE, "--format", "json"]
+    (report,) = json.loads(subprocess.run(command, capture_output=True, check=True).stdout)["plugins"]
+    assert report["status"] == "ok"
+    assert "plugin.register" in report["events"]
+    assert not any("*" in event for event in report["events"])  # a wildcard hook would slow every turn
