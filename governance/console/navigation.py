@@ -26,7 +26,7 @@ MENU = {
     ],
     "Manage": [
         ("Audit log", "audit", AUDITORS),
-        ("People", "people", AUDITORS),
+        ("Users", "people", AUDITORS),
         ("API tokens", "tokens", EVERYONE),
         ("Webhooks", "webhooks", ADMINS),
         ("Settings", "settings", ADMINS),

@@ -29,7 +29,7 @@ class PeopleTable(Table):
 
 
 class PeoplePage(ListPage):
-    title = "People"
+    title = "Users"
     subtitle = ROLE_HELP
     queryset = User.objects.annotate(has_mfa=Exists(Authenticator.objects.filter(user=OuterRef("pk"))))
     table_class = PeopleTable

@@ -14,7 +14,7 @@ from governance.accounts.roles import ADMINS, EVERYONE, REVIEWERS, STAFF
 from governance.console.base import Action, Page, Table
 from governance.console.labels import badge
 from marketplace.catalog.browsing import catalog_plugins, offered_description, offered_release, readme_for
-from marketplace.console.columns import ReachColumn, with_standings
+from marketplace.console.columns import ReachColumn, with_statuses
 from marketplace.console.kinds import ListByCapability
 from marketplace.console.plugin_lists import PLUGIN, HistoryTable
 from marketplace.console.widgets.footprint import grouped
@@ -96,7 +96,7 @@ class PluginPage(Page):
         release = get_object_or_404(Release, pk=getattr(offered_release(plugin), "pk", None))
         listings, is_staff = plugin.listings.all(), self.actor.has_role(STAFF)
         report = release.scan_report()
-        history = with_standings(plugin.releases.all())[:RELEASES_SHOWN] if is_staff else ()
+        history = with_statuses(plugin.releases.all())[:RELEASES_SHOWN] if is_staff else ()
         return super().get_context_data(
             title=plugin.name,
             plugin=plugin,

@@ -33,11 +33,11 @@ class MarketplaceColumn(tables.Column):  # type: ignore[misc]
         return value.name
 
 
-class StandingColumn(tables.Column):  # type: ignore[misc]
-    """For a release from `with_standings`: its state in each marketplace."""
+class StatusColumn(tables.Column):  # type: ignore[misc]
+    """For a release from `with_statuses`: its state in each marketplace."""
 
     def __init__(self) -> None:
-        super().__init__(empty_values=(), orderable=False)
+        super().__init__("Status", empty_values=(), orderable=False)
 
     def render(self, record: Release) -> str:
         line = '<div class="text-nowrap">{} <span class="text-secondary">@{}{}</span></div>'
@@ -47,7 +47,7 @@ class StandingColumn(tables.Column):  # type: ignore[misc]
         )
 
 
-def with_standings(releases: QuerySet[Release]) -> QuerySet[Release]:
+def with_statuses(releases: QuerySet[Release]) -> QuerySet[Release]:
     reviews = Review.objects.select_related("marketplace").order_by("marketplace_id")
     return releases.select_related("plugin").defer("files", "report").prefetch_related(Prefetch("reviews", reviews))
 

@@ -11,7 +11,7 @@ from django.utils.html import format_html
 
 from governance.console.base import ListPage, Table, TimeColumn
 from governance.console.labels import badge
-from marketplace.console.columns import ReachColumn, StandingColumn, with_standings
+from marketplace.console.columns import ReachColumn, StatusColumn, with_statuses
 from marketplace.console.kinds import ListByCapability
 from marketplace.console.widgets.releases import version
 from marketplace.filters import ReleaseFilter
@@ -29,7 +29,7 @@ def _release_link(release: Release) -> str:
 class HistoryFilter(ReleaseFilter):
     plugin = marketplace = digest = status = None
     version = filters.CharFilter(lookup_expr="icontains", label="Version")
-    state = filters.ChoiceFilter("reviews__state", choices=State.choices, distinct=True, label="Standing")
+    state = filters.ChoiceFilter("reviews__state", choices=State.choices, distinct=True, label="Status")
 
     class Meta(ReleaseFilter.Meta):
         fields: list[str] = []
@@ -39,7 +39,7 @@ class HistoryTable(Table):
     version = tables.Column(empty_values=(), order_by="id")  # as text, 1.10 would come before 1.9
     digest = tables.Column()
     reach = ReachColumn()
-    standing = StandingColumn()
+    standing = StatusColumn()
     created_at = TimeColumn("Found")
     compare = tables.Column(empty_values=(), orderable=False, exclude_from_export=True)
 
@@ -73,7 +73,7 @@ class HistoryPage(ListByCapability):
         return get_object_or_404(Plugin, name=self.kwargs["name"])
 
     def get_queryset(self) -> QuerySet[Release]:
-        return with_standings(self.whole.releases.all())
+        return with_statuses(self.whole.releases.all())
 
 
 class SourcePluginFilter(filters.FilterSet):  # type: ignore[misc]

@@ -39,7 +39,7 @@ class QueueFilter(ReviewFilter):
 
     plugin = superseded = attention = status = None
     tab = filters.ChoiceFilter(choices=list(TABS.items()), method=lambda rows, *_: rows, widget=forms.HiddenInput)
-    widens = filters.BooleanFilter(label="Widens")
+    widens = filters.BooleanFilter(label="New capabilities")
 
     class Meta(ReviewFilter.Meta):
         fields: list[str] = []
@@ -69,13 +69,13 @@ class QueueTable(Table):
         return format_html(box, record.pk, f"{record.plugin} {record.release.version}")
 
     def value_change(self, record: Review) -> str:
-        return "widens" if record.widens else "update" if record.baseline_id else "new"
+        return "new capabilities" if record.widens else "update" if record.baseline_id else "new"
 
     def render_change(self, record: Review) -> str:
         change, status = self.value_change(record), record.release.status
         return format_html(
             "{} {} {}",
-            badge(change, "info" if change == "new" else ""),
+            badge(change, "wait" if record.widens else "info" if change == "new" else ""),
             badge(status) if status != Status.OK else "",
             badge("suspect name", "bad") if record.plugin.name_warning else "",
         )

@@ -25,7 +25,7 @@ VOICES_SHOWN = 3
 class RequestTable(Table):
     subject = tables.TemplateColumn(template_name="marketplace/request_subject.html", verbose_name="Plugin")
     marketplace = MarketplaceColumn()
-    demand = tables.Column("People")
+    demand = tables.Column("Asked by")
     state = BadgeColumn()
     answer = tables.TemplateColumn(template_name="marketplace/request_answer.html", orderable=False)
     created_at = TimeColumn("Asked")

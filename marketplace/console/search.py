@@ -9,7 +9,7 @@ from django.utils.html import format_html_join
 
 from governance.console.base import Table, TimeColumn
 from governance.errors import Refused
-from marketplace.console.columns import ReachColumn, ReleaseColumn, StandingColumn, with_standings
+from marketplace.console.columns import ReachColumn, ReleaseColumn, StatusColumn, with_statuses
 from marketplace.console.kinds import ListByCapability
 from marketplace.console.widgets.releases import line_link, reveal
 from marketplace.models import Release
@@ -20,7 +20,7 @@ class SearchTable(Table):
     release = ReleaseColumn(accessor="plugin__name", verbose_name="Release")
     digest = tables.Column(visible=False)
     where = tables.Column("Where it matched", empty_values=(), orderable=False, exclude_from_export=True)
-    standing = StandingColumn()
+    standing = StatusColumn()
     reach = ReachColumn()
     created_at = TimeColumn("Found")
 
@@ -35,7 +35,7 @@ class SearchPage(ListByCapability):
     title = "Search"
     subtitle = "Every release ever stored, whatever became of it. Which of them reached this host, or held this text?"
     template_name = "marketplace/search.html"
-    queryset = with_standings(Release.objects.all())
+    queryset = with_statuses(Release.objects.all())
     capability_filter = "kind"
     table_class = SearchTable
     filterset_class = ReleaseSearch

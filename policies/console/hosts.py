@@ -38,7 +38,7 @@ class HostTable(Table):
         return value
 
     def render_status(self, record: Host, value: str) -> str:
-        extra = badge("cut off") if record.cut_off_at else badge("error", "bad") if record.error else ""
+        extra = badge("access revoked") if record.cut_off_at else badge("error", "bad") if record.error else ""
         return format_html("{} {}", badge(value), extra)
 
     def value_overrides(self, record: Host) -> str:

@@ -75,7 +75,7 @@ class LoadTimeColumn(TimeColumn):
 
 class IncidentHostTable(Table):
     name = tables.Column("Host", linkify=True)
-    standing = BadgeColumn()
+    standing = BadgeColumn("Status")
     group = tables.Column()
     first_loaded_at = LoadTimeColumn("First loaded it", accessor="first_loaded_at")
     last_loaded_at = LoadTimeColumn("Last loaded it", accessor="last_loaded_at")

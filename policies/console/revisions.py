@@ -105,7 +105,7 @@ class RevisionPage(OfRevision, Page):
 class RehearsalFile(OfRevision):
     def get(self, request: HttpRequest, pk: int) -> HttpResponseBase:
         rows = [(loss.host, loss.plugin, REASONS[loss.reason], loss.already) for loss in self.preview.rehearsal.losses]
-        return csv_response(f"rehearsal {self.revision}", [("Host", "Plugin", "Reason", "Already refused"), *rows])
+        return csv_response(f"impact preview {self.revision}", [("Host", "Plugin", "Reason", "Already refused"), *rows])
 
 
 class PublishRevision(OfRevision, Action):

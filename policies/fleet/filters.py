@@ -22,7 +22,7 @@ class HostFilter(filters.FilterSet):  # type: ignore[misc]
     group = filters.CharFilter("group__name", label="Group")
     client_version = filters.CharFilter(label="Client version")
     plugin = filters.CharFilter(method="has_plugin", label="Plugin")
-    cut_off = filters.BooleanFilter(method="is_cut_off", label="Cut off")
+    cut_off = filters.BooleanFilter(method="is_cut_off", label="Access revoked")
 
     def filter_queryset(self, hosts: QuerySet[Host]) -> Any:
         """Hosts that were cut off or uninstalled show only when asked for."""

@@ -19,7 +19,7 @@ def host_actor(host: Host) -> str:
 def move(actor: Actor, host: Host, group: HostGroup) -> None:
     """The host takes the new group's bundle at its next poll, and is behind until then."""
     if Host.objects.filter(pk=host.pk, cut_off_at__isnull=False).exists():
-        raise Conflict(f"{host} is cut off. Enrol it again with a token of {group}.")
+        raise Conflict(f"The access of {host} is revoked. Enrol it again with a token of {group}.")
     if save_changes(actor, Event.HOST_MOVE, host, {"group": group}):
         access_changed()
 

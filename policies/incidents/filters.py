@@ -21,6 +21,6 @@ class IncidentHostFilter(filters.FilterSet):  # type: ignore[misc]
     """For `Exposure.hosts_with_loads`."""
 
     q = filters.CharFilter("name", "icontains", label="Host")
-    standing = filters.ChoiceFilter(choices=IncidentStatus.choices, label="Standing")
+    standing = filters.ChoiceFilter(choices=IncidentStatus.choices, label="Status")
     group = filters.CharFilter("group__name", label="Group")
     loaded = filters.BooleanFilter(label="Loaded it")

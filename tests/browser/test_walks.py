@@ -113,7 +113,7 @@ def test_a_policy_is_previewed_rolled_out_in_stages_and_rolled_back(demo, boss):
     boss.follow("Edit policy")
     boss.page.locator("#id_minimum_version").fill("2.1.400")
     boss.press("Preview changes")
-    boss.sees("Rehearsal")
+    boss.sees("Impact preview")
     boss.page.locator("#percent").fill("10")
     boss.press("Publish revision 2")
     assert minimum_on_host() == before

@@ -211,7 +211,7 @@ def test_a_plugins_releases_filter_sort_by_age_and_export(browser):
     release("other")
     url = "/catalog/plugins/notes/releases/"
     assert [row["Version"] for row in exported(browser, f"{url}?sort=version")] == ["1.9.0", "1.10.0"]
-    assert [row["Standing"] for row in exported(browser, f"{url}?state=approved")] == ["approved @approved"]
+    assert [row["Status"] for row in exported(browser, f"{url}?state=approved")] == ["approved @approved"]
 
 
 def test_every_kind_that_a_release_can_have_is_offered_in_words(browser):

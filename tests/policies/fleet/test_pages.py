@@ -100,7 +100,7 @@ def test_a_host_page_shows_its_bundles_the_cause_of_an_override_and_unknown_plug
     ):
         assert expected in page.text
     assert found.get_absolute_url() in page.values("href")
-    assert "Cut off" not in page.text
+    assert "Revoke host access" not in page.text
 
 
 def test_a_host_is_moved_cut_off_and_deleted(console, admin, reviewer):
