@@ -5,11 +5,13 @@ from collections.abc import Iterator
 from prometheus_client.core import Metric
 
 from governance.monitoring.metrics import counts, gauge
-from policies.fleet.status import count_by_status
+from policies.fleet.status import count_by_status, count_without_session
 from policies.models import Host, HostGroup
 
 
 def gauges() -> Iterator[Metric]:
     yield counts("hosts", "Hosts by status.", "status", count_by_status(Host.objects.active()))
+    untried = count_without_session(Host.objects.active())
+    yield gauge("hosts_without_session", "Hosts where no session has shown yet that the policy works.", untried)
     stale = HostGroup.objects.filter(stale=True)
     yield gauge("groups_unpublished", "Host groups whose bundle lags behind a decision.", stale.count())

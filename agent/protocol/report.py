@@ -13,6 +13,8 @@ SILENT_AFTER = timedelta(minutes=5)
 MAX_LOADS = 200
 MAX_INSTALLED = 1000
 MAX_OVERRIDES = 20
+MAX_GAPS = 20
+MAX_LEFTOVERS = 100
 MAX_NAMES = 100
 MAX_INTEGER = 2**63 - 1
 VERDICTS = ("loaded", "refused", "would-refuse", "denied", "would-deny")
@@ -34,11 +36,13 @@ def clean_load(raw: Any) -> Record | None:
     record: Record = _texts(raw, plugin=255, user=100, version=128, tier=16, reason=32, detail=200, client_version=64)
     if not record["plugin"] or raw.get("verdict") not in VERDICTS:
         return None
-    footprint, digest = section(raw, "footprint"), clean_text(raw.get("digest"), 65)
+    footprint, time = section(raw, "footprint"), _whole_number(raw.get("time"))
     return record | {
         "verdict": raw["verdict"],
-        "digest": digest if re.fullmatch("[0-9a-f]{64}", digest) else "",
-        "time": _whole_number(raw.get("time")),
+        "digest": _digest(raw),
+        "time": time,
+        # `time` is when the verdict was first given. An older guard gives no `last_time`.
+        "last_time": max(time, _whole_number(raw.get("last_time"))),
         "footprint": {
             "has_module": footprint.get("has_module") is not False,
             "env": {key: _names(section(footprint, "env"), key) for key in ("reads", "writes")},
@@ -51,14 +55,29 @@ def clean_install(raw: Any) -> Record:
     return _texts(section(raw), plugin=255, user=100, version=128)
 
 
+def clean_gap(raw: Any) -> Record:
+    """One reason why the policy is not in force on a host, with what to do about it."""
+    return _texts(section(raw), kind=32, cause=500, remedy=500)
+
+
+def clean_leftover(raw: Any) -> Record:
+    """A user's copy of a revoked release: whether its files are on disk, and whether its servers may still run."""
+    raw = section(raw)
+    flags = {key: raw.get(key) is True for key in ("files", "servers")}
+    return _texts(raw, plugin=255, user=100, path=500) | flags | {"digest": _digest(raw)}
+
+
 def clean_receipt(raw: Any) -> Record:
     """`installed` is None when the host has nothing new to say about it."""
     raw = section(raw)
     installs = (clean_install(item) for item in listed(raw, "installed")[:MAX_INSTALLED])
     return {
-        **_texts(raw, group=64, system=20, agent_version=64, client_version=64, error=500),
+        **_texts(raw, group=64, system=20, agent_version=64, client_version=64, session_client_version=64, error=500),
         "serial": _whole_number(raw.get("serial")),
         "overrides": [clean_text(cause, 500) for cause in listed(raw, "overrides")[:MAX_OVERRIDES]],
+        "gaps": [clean_gap(gap) for gap in listed(raw, "gaps")[:MAX_GAPS]],
+        "last_session": _whole_number(raw.get("last_session")),
+        "leftovers": [clean_leftover(item) for item in listed(raw, "leftovers")[:MAX_LEFTOVERS]],
         "loads": [load for item in listed(raw, "loads")[:MAX_LOADS] if (load := clean_load(item))],
         "installed": [item for item in installs if item["plugin"]] if isinstance(raw.get("installed"), list) else None,
     }
@@ -70,6 +89,11 @@ def _texts(raw: Record, **limits: int) -> dict[str, str]:
 
 def _names(raw: Record, key: str) -> list[str]:
     return [name for item in listed(raw, key)[:MAX_NAMES] if (name := clean_text(item, 100))]
+
+
+def _digest(raw: Record) -> str:
+    digest = clean_text(raw.get("digest"), 65)
+    return digest if re.fullmatch("[0-9a-f]{64}", digest) else ""
 
 
 def _whole_number(value: Any) -> int:

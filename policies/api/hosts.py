@@ -13,7 +13,7 @@ from rest_framework.routers import SimpleRouter
 from governance.api.base import ApiViewSet
 from policies.fleet import membership, restores
 from policies.fleet.filters import HostFilter
-from policies.fleet.status import count_by_status, with_status
+from policies.fleet.status import count_by_status, count_without_session, with_status
 from policies.models import Host, HostGroup, LostRevocation, Status
 
 
@@ -21,16 +21,35 @@ def group_by_name(**options: Any) -> serializers.SlugRelatedField[HostGroup]:
     return serializers.SlugRelatedField(slug_field="name", queryset=HostGroup.objects.all(), **options)
 
 
+class GapSerializer(serializers.Serializer[dict[str, str]]):
+    kind = serializers.CharField()
+    cause = serializers.CharField()
+    remedy = serializers.CharField()
+
+
+class LeftoverSerializer(serializers.Serializer[dict[str, Any]]):
+    plugin = serializers.CharField()
+    digest = serializers.CharField(help_text="The served digest of the revoked release.")
+    user = serializers.CharField()
+    path = serializers.CharField()
+    files = serializers.BooleanField(help_text="Its files are still on disk.")
+    servers = serializers.BooleanField(help_text="Servers or other programs that it started may still run.")
+
+
 class HostSerializer(serializers.ModelSerializer[Host]):
     group = serializers.CharField(source="group.name")
     status = serializers.ChoiceField(Status.choices)
     desired_serial = serializers.IntegerField(allow_null=True)
     overrides = serializers.ListField(child=serializers.CharField(allow_blank=True))
+    gaps = GapSerializer(many=True, help_text="Why the host is unprotected.")
+    no_session_yet = serializers.BooleanField(help_text="No session has shown yet that the policy works there.")
+    leftovers = LeftoverSerializer(many=True, help_text="What remains of revoked releases.")
 
     class Meta:
         model = Host
         fields = (
             *("id", "name", "group", "status", "desired_serial", "confirmed_serial", "confirmed_at", "overrides"),
+            *("gaps", "no_session_yet", "last_session_at", "session_client_version", "leftovers"),
             *("error", "system", "agent_version", "client_version", "last_seen_at", "enrolled_at", "cut_off_at"),
         )
 
@@ -43,7 +62,12 @@ class StatusCountsSerializer(serializers.Serializer[dict[str, int]]):
     current = serializers.IntegerField()
     behind = serializers.IntegerField()
     overridden = serializers.IntegerField()
+    unprotected = serializers.IntegerField()
     silent = serializers.IntegerField()
+
+
+class SummarySerializer(StatusCountsSerializer):
+    no_session_yet = serializers.IntegerField(help_text="These hosts are also counted under their status.")
 
 
 class HostViewSet(mixins.ListModelMixin, mixins.RetrieveModelMixin, mixins.DestroyModelMixin, ApiViewSet):
@@ -60,11 +84,12 @@ class HostViewSet(mixins.ListModelMixin, mixins.RetrieveModelMixin, mixins.Destr
     def perform_destroy(self, instance: Host) -> None:
         membership.delete(self.actor, instance)
 
-    @extend_schema(responses=StatusCountsSerializer, filters=True)
+    @extend_schema(responses=SummarySerializer, filters=True)
     @action(detail=False, pagination_class=None)
     def summary(self, request: Request) -> Response:
         """How many hosts have each status."""
-        return Response(count_by_status(self.filter_queryset(self.get_queryset())))
+        hosts = self.filter_queryset(self.get_queryset())
+        return Response(count_by_status(hosts) | {"no_session_yet": count_without_session(hosts)})
 
     @extend_schema(request=MoveSerializer)
     @action(detail=True, methods=["post"])

@@ -19,7 +19,7 @@ from policies.dashboard import charts
 from policies.fleet import membership
 from policies.fleet.filters import HostFilter, LoadRecordFilter
 from policies.fleet.inventory import with_release
-from policies.fleet.status import count_by_status, with_status
+from policies.fleet.status import count_by_status, count_without_session, with_status
 from policies.models import Bundle, Host, HostGroup, LoadRecord
 
 
@@ -28,6 +28,8 @@ class HostTable(Table):
     status = tables.Column()
     group = tables.Column()
     overrides = tables.Column(visible=False)
+    gaps = tables.Column(visible=False)
+    no_session_yet = tables.Column(visible=False)
     error = tables.Column(visible=False)
     system = tables.Column()
     client_version = tables.Column("Client")
@@ -37,9 +39,13 @@ class HostTable(Table):
     def value_status(self, value: str) -> str:
         return value
 
-    def render_status(self, record: Host, value: str) -> str:
+    def render_status(self, record: Any, value: str) -> str:
         extra = badge("access revoked") if record.cut_off_at else badge("error", "bad") if record.error else ""
-        return format_html("{} {}", badge(value), extra)
+        untried = badge("no session yet") if record.no_session_yet else ""
+        return format_html("{} {} {}", badge(value), untried, extra)
+
+    def value_gaps(self, record: Host) -> str:
+        return "; ".join(f"{gap['cause']} {gap['remedy']}" for gap in record.gaps)
 
     def value_overrides(self, record: Host) -> str:
         return "; ".join(record.overrides)
@@ -47,7 +53,7 @@ class HostTable(Table):
 
 class HostsPage(ListPage):
     title = "Hosts"
-    subtitle = "A host is current once it has confirmed the bundle that it should have."
+    subtitle = "A host is current once it has the right bundle, and nothing on it keeps the policy from working."
     template_name = "policies/fleet/hosts.html"
     table_class = HostTable
     filterset_class = HostFilter
@@ -59,7 +65,11 @@ class HostsPage(ListPage):
 
     def get_context_data(self, **kwargs: Any) -> dict[str, Any]:
         counts = count_by_status(Host.objects.active())
-        return super().get_context_data(fleet=charts.stacked(counts) if any(counts.values()) else (), **kwargs)
+        return super().get_context_data(
+            fleet=charts.stacked(counts) if any(counts.values()) else (),
+            without_session=count_without_session(Host.objects.active()),
+            **kwargs,
+        )
 
 
 class OwnRecordFilter(LoadRecordFilter):

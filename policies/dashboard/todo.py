@@ -61,6 +61,13 @@ def needs(fleet: Mapping[str, int]) -> list[Need]:
             urgent=True,
         ),
         _need(
+            "unprotected-hosts",
+            fleet[Status.UNPROTECTED],
+            "host is,hosts are|unprotected: the policy arrived, but is not in force",
+            f"{reverse('hosts')}?status=unprotected",
+            urgent=True,
+        ),
+        _need(
             "overridden-hosts",
             fleet[Status.OVERRIDDEN],
             "host has its,hosts have their|policy weakened by other settings",

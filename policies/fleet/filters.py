@@ -19,6 +19,7 @@ class HostFilter(filters.FilterSet):  # type: ignore[misc]
 
     q = filters.CharFilter("name", "icontains", label="Name")
     status = filters.ChoiceFilter(choices=Status.choices, label="Status")
+    no_session_yet = filters.BooleanFilter(label="No session yet")
     group = filters.CharFilter("group__name", label="Group")
     client_version = filters.CharFilter(label="Client version")
     plugin = filters.CharFilter(method="has_plugin", label="Plugin")

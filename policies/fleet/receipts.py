@@ -20,6 +20,9 @@ _UPDATE_HOST = """
         confirmed_at = CASE WHEN confirmed_serial = %(serial)s THEN confirmed_at ELSE %(now)s END,
         confirmed_serial = %(serial)s, confirmed_group_id = %(group)s, last_seen_at = %(now)s,
         overridden = %(overridden)s, overrides = %(overrides)s, error = %(error)s, system = %(system)s,
+        unprotected = %(unprotected)s, gaps = %(gaps)s, leftovers = %(leftovers)s,
+        last_session_at = COALESCE(%(last_session_at)s, last_session_at),
+        session_client_version = COALESCE(%(session_client_version)s, session_client_version),
         agent_version = %(agent_version)s, client_version = COALESCE(%(client_version)s, client_version)
     WHERE id = %(id)s
 """
@@ -47,6 +50,9 @@ def store_receipts(batch: list[tuple[int, Record]]) -> None:
 def _host_values(host_id: int, receipt: Record) -> Record:
     # A client installed somewhere unusual shows only in the guard's records.
     latest_load: Record = max(receipt["loads"], key=lambda load: load["time"], default={})
+    # An agent from 0.1.0 reports no sessions, but a load record shows that the guard ran in one.
+    last_session = _time(receipt["last_session"] or latest_load.get("time", 0))
+    had_session = receipt["last_session"] or latest_load
     return {name: receipt[name] for name in ("serial", "system", "agent_version", "error")} | {
         "id": host_id,
         "now": connection.ops.adapt_datetimefield_value(timezone.now()),
@@ -54,6 +60,11 @@ def _host_values(host_id: int, receipt: Record) -> Record:
         "client_version": receipt["client_version"] or latest_load.get("client_version") or None,
         "overridden": bool(receipt["overrides"]),
         "overrides": connection.ops.adapt_json_value(receipt["overrides"], None),
+        "unprotected": bool(receipt["gaps"]),
+        "gaps": connection.ops.adapt_json_value(receipt["gaps"], None),
+        "leftovers": connection.ops.adapt_json_value(receipt["leftovers"], None),
+        "last_session_at": connection.ops.adapt_datetimefield_value(last_session) if had_session else None,
+        "session_client_version": receipt["session_client_version"] or latest_load.get("client_version") or None,
     }
 
 

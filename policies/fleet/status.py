@@ -12,12 +12,18 @@ def is_silent() -> Q:
     return Q(last_seen_at=None) | Q(last_seen_at__lt=timezone.now() - SILENT_AFTER) | Q(cut_off_at__isnull=False)
 
 
+def has_had_no_session() -> Q:
+    """No session has shown yet whether the policy works there. A session without the guard is a gap instead."""
+    return Q(last_session_at=None, unprotected=False)
+
+
 def with_status(hosts: QuerySet[Host]) -> QuerySet[Host]:
-    """Adds `desired_serial` and `status`. The first case that holds wins."""
-    return hosts.annotate(desired_serial=desired("serial")).annotate(
+    """Adds `desired_serial`, `no_session_yet` and `status`. The first case that holds is the status."""
+    return hosts.annotate(desired_serial=desired("serial"), no_session_yet=has_had_no_session()).annotate(
         status=Case(
             When(is_silent(), then=Value(Status.SILENT.value)),
             When(overridden=True, then=Value(Status.OVERRIDDEN.value)),
+            When(unprotected=True, then=Value(Status.UNPROTECTED.value)),
             # The group's last bundle lacks whatever could not be published, which may be a revocation.
             When(~Q(group__publish_error=""), then=Value(Status.BEHIND.value)),
             When(confirmed_group=F("group"), confirmed_serial=F("desired_serial"), then=Value(Status.CURRENT.value)),
@@ -29,3 +35,8 @@ def with_status(hosts: QuerySet[Host]) -> QuerySet[Host]:
 def count_by_status(hosts: QuerySet[Host]) -> dict[str, int]:
     counts = with_status(hosts).order_by().values_list("status").annotate(count=Count("pk"))  # type: ignore[misc]
     return dict.fromkeys(Status.values, 0) | dict(counts)
+
+
+def count_without_session(hosts: QuerySet[Host]) -> int:
+    """How many have had no session yet. Each of them is also counted under its status."""
+    return hosts.filter(has_had_no_session()).count()

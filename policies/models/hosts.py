@@ -44,6 +44,7 @@ class Status(models.TextChoices):
     CURRENT = "current"
     BEHIND = "behind"
     OVERRIDDEN = "overridden"
+    UNPROTECTED = "unprotected"
     SILENT = "silent"
 
 
@@ -74,6 +75,12 @@ class Host(models.Model):
     confirmed_at = models.DateTimeField(null=True, blank=True)
     overridden = models.BooleanField(default=False)
     overrides = models.JSONField(default=list, blank=True)  # one sentence per cause
+    unprotected = models.BooleanField(default=False)
+    gaps = models.JSONField(default=list, blank=True)  # why it is unprotected: each a kind, a cause and a remedy
+    # The last session in which the guard ran, and its client. Null and blank while there has been none.
+    last_session_at = models.DateTimeField(null=True, blank=True)
+    session_client_version = models.CharField(max_length=64, blank=True)
+    leftovers = models.JSONField(default=list, blank=True)  # what remains of revoked releases
     error = models.CharField(max_length=500, blank=True)
 
     objects = HostQuerySet.as_manager()

@@ -42,11 +42,13 @@ def test_hosts_are_filtered_sorted_and_counted_by_status(api, auditor):
     FakeHost("b")
     FakeHost("c").confirm(overrides=["A drop-in."], loads=[load()])
     Host.objects.filter(pk=FakeHost("d").host.pk).update(last_seen_at=timezone.now() - timedelta(hours=1))
-    client, statuses = api(auditor), ["current", "behind", "overridden", "silent"]
-    assert [names(client, f"status={status}") for status in statuses] == [["a"], ["b"], ["c"], ["d"]]
-    assert names(client, "ordering=status") == ["b", "a", "c", "d"]
+    FakeHost("e").confirm(gaps=[{"kind": "git-missing", "cause": "No git.", "remedy": "Install it."}])
+    client, statuses = api(auditor), ["current", "behind", "overridden", "silent", "unprotected"]
+    assert [names(client, f"status={status}") for status in statuses] == [["a"], ["b"], ["c"], ["d"], ["e"]]
+    assert names(client, "ordering=status") == ["b", "a", "c", "d", "e"]
+    assert names(client, "no_session_yet=true") == ["a", "b", "d"]
     assert (names(client, "plugin=notes"), names(client, "plugin=notes@vendor")) == (["a", "c"], ["a"])
-    assert client.get("/api/v1/hosts/summary/").json() == dict.fromkeys(statuses, 1)
+    assert client.get("/api/v1/hosts/summary/").json() == dict.fromkeys(statuses, 1) | {"no_session_yet": 3}
 
 
 def test_an_admin_moves_cuts_off_and_deletes_a_host_and_each_is_audited(api, admin):
