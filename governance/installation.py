@@ -7,7 +7,9 @@ import zoneinfo
 from django.core.exceptions import ValidationError
 from django.core.validators import MaxValueValidator, MinValueValidator, validate_email
 from django.db import models
-from django.utils.timezone import now
+from django.utils import timezone as django_timezone
+
+from governance.clock import Clock, Jump
 
 
 def validate_timezone(name: str) -> None:
@@ -57,6 +59,8 @@ class Installation(models.Model):
     url = models.CharField(max_length=300, default="http://127.0.0.1:8000", editable=False)
     key_prints = models.JSONField(default=dict, editable=False)
     audit_head = models.CharField(max_length=64, blank=True, editable=False)
+    clock_read_at = models.DateTimeField(default=django_timezone.now, editable=False)
+    clock_jumps = models.JSONField(default=list, editable=False)
 
     def __str__(self) -> str:
         return "Settings"
@@ -70,5 +74,12 @@ class Installation(models.Model):
         return [ipaddress.ip_network(network) for network in self.allowed_networks.split()]
 
     @property
+    def clock(self) -> Clock:
+        """The clock as it reads now, with any jump since the last stored reading."""
+        stored = Clock(self.clock_read_at, [Jump(*jump) for jump in self.clock_jumps])
+        return stored.read(django_timezone.now(), datetime.timedelta(days=self.retention_days))
+
+    @property
     def retention_cutoff(self) -> datetime.datetime:
-        return now() - datetime.timedelta(days=self.retention_days)
+        """Records from before this time may be deleted. Every retention job uses it, since it allows for jumps."""
+        return self.clock.cutoff(datetime.timedelta(days=self.retention_days))

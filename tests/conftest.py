@@ -10,7 +10,7 @@ from governance.accounts.models import User
 from governance.audit.log import CLI
 from governance.jobs.queue import run_pending
 
-pytest_plugins = ["tests.client.fixtures"]
+pytest_plugins = ["tests.client.fixtures", "tests.clock"]
 
 
 ALL_TESTS = bool(os.environ.get("ALL_TESTS"))  # set by .ci/run

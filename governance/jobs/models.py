@@ -17,6 +17,7 @@ class Job(models.Model):
     bulk = models.BooleanField(default=False)
     state = models.CharField(max_length=8, choices=State, default=State.QUEUED)
     due_at = models.DateTimeField(default=timezone.now, help_text="When to start it, or when its lease ends.")
+    scheduled_at = models.DateTimeField(default=timezone.now, help_text="What the clock showed when due_at was set.")
     attempts = models.PositiveIntegerField(default=0)
     error = models.TextField(blank=True)
 

@@ -3,12 +3,13 @@
 import logging
 from collections.abc import Callable
 from dataclasses import dataclass
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import Any, Generic, ParamSpec
 
-from django.db.models import F, QuerySet
+from django.db.models import F, Q, QuerySet
 from django.utils import timezone
 
+from governance.clock import SKEW
 from governance.jobs.models import Job
 
 log = logging.getLogger(__name__)
@@ -34,12 +35,12 @@ class Task(Generic[P]):
 
     def enqueue(self, key: str = "", delay: float = 0, **arguments: Any) -> None:
         """Write the job's row in the caller's transaction, unless one with this key already waits."""
-        due_at = timezone.now() + timedelta(seconds=delay)
-        # An update, not a look: it holds the row until we commit, so that the job cannot start without our changes.
+        times = due_in(timedelta(seconds=delay))
+        # Updating the waiting row locks it until we commit, so the job cannot start before our changes are visible.
         waiting = Job.objects.filter(name=self.name, key=key, state=Job.State.QUEUED)
-        if key and (waiting.filter(due_at__lte=due_at).update(key=key) or waiting.update(due_at=due_at)):
+        if key and (waiting.filter(due_at__lte=times["due_at"]).update(key=key) or waiting.update(**times)):
             return
-        Job.objects.create(name=self.name, arguments=arguments, key=key, bulk=self.bulk, due_at=due_at)
+        Job.objects.create(name=self.name, arguments=arguments, key=key, bulk=self.bulk, **times)
 
 
 tasks: dict[str, Task[...]] = {}
@@ -62,20 +63,32 @@ def periodic() -> list[Task[...]]:
     return [task for task in tasks.values() if task.every]
 
 
+def due_in(delay: timedelta) -> dict[str, datetime]:
+    """Returns the fields that make a job due after `delay`."""
+    now = timezone.now()
+    return {"scheduled_at": now, "due_at": now + delay}
+
+
+def is_due() -> Q:
+    """A job scheduled "in the future" is due too: the clock has gone back since, and it would wait for as long."""
+    now = timezone.now()
+    return Q(due_at__lte=now) | Q(scheduled_at__gt=now + SKEW)
+
+
 def due() -> QuerySet[Job]:
     """Jobs that wait to start, and those whose worker or message was lost."""
-    return Job.objects.filter(due_at__lte=timezone.now()).exclude(state=Job.State.FAILED)
+    return Job.objects.filter(is_due()).exclude(state=Job.State.FAILED)
 
 
 def lease(job_id: int) -> bool:
     """Take a due job for sending. Of several dispatchers, one wins."""
-    return bool(due().filter(pk=job_id).update(state=Job.State.SENT, due_at=timezone.now() + LEASE))
+    return bool(due().filter(pk=job_id).update(state=Job.State.SENT, **due_in(LEASE)))
 
 
 def run(job_id: int) -> None:
     """Run a leased job. Of several copies of its message, one wins."""
     sent = Job.objects.filter(pk=job_id, state=Job.State.SENT)
-    if not sent.update(state=Job.State.RUNNING, attempts=F("attempts") + 1, due_at=timezone.now() + LEASE):
+    if not sent.update(state=Job.State.RUNNING, attempts=F("attempts") + 1, **due_in(LEASE)):
         return
     row = Job.objects.get(pk=job_id)
     ours = Job.objects.filter(pk=job_id, attempts=row.attempts)
@@ -90,8 +103,8 @@ def run(job_id: int) -> None:
         log.exception("Job %s failed on attempt %d", row, row.attempts)
         ours.update(
             state=Job.State.QUEUED if row.attempts < allowed else Job.State.FAILED,
-            due_at=timezone.now() + timedelta(seconds=FIRST_RETRY_SECONDS * 3 ** min(row.attempts - 1, 6)),
             error=repr(error)[:2000],
+            **due_in(timedelta(seconds=FIRST_RETRY_SECONDS * 3 ** min(row.attempts - 1, 6))),
         )
     else:
         ours.delete()

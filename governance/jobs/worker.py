@@ -6,15 +6,16 @@ import time
 from typing import Any
 
 from celery import Celery, signals
+from celery.beat import Scheduler
 from django.conf import settings
-from django.db import close_old_connections
-from django.utils import timezone
+from django.db import DatabaseError, close_old_connections
 
 from governance.jobs import queue
 from governance.jobs.models import Job
 
 log = logging.getLogger(__name__)
 POLL_SECONDS = 0.1
+RENEW_SECONDS = queue.LEASE.total_seconds() / 5
 
 app = Celery("modgate", broker=settings.REDIS_URL or "memory://localhost/", fixups=[])
 app.conf.update(
@@ -26,11 +27,7 @@ app.conf.update(
     worker_redirect_stdouts=False,
     broker_transport_options={} if settings.REDIS_URL else {"polling_interval": 0.02},
     broker_connection_max_retries=None,
-    beat_scheduler="celery.beat:Scheduler",  # in memory: each periodic job keeps its own state in the database
-    beat_schedule={
-        task.name: {"task": "tick", "schedule": task.every, "args": [task.name], "options": {"expires": task.every}}
-        for task in queue.periodic()
-    },
+    beat_scheduler="governance.jobs.worker:Schedule",
 )
 
 _running: set[int] = set()
@@ -48,15 +45,28 @@ def run(job_id: int) -> None:
         _room_freed.set()
 
 
-@app.task(name="tick")
-def tick(name: str) -> None:
-    close_old_connections()
-    queue.tasks[name].enqueue(key="periodic")
+class Schedule(Scheduler):
+    """Queues the periodic jobs by the monotonic clock. Celery's own schedule stops when the wall clock goes back."""
+
+    def setup_schedule(self) -> None:
+        self.next_at = {task.name: time.monotonic() + (task.every or 0) for task in queue.periodic()}
+
+    def tick(self, *_: Any, **__: Any) -> float:
+        """Returns the seconds until the next tick."""
+        try:
+            for task in queue.periodic():
+                if time.monotonic() >= self.next_at[task.name]:
+                    close_old_connections()
+                    task.enqueue(key="periodic")
+                    self.next_at[task.name] = time.monotonic() + (task.every or 0)
+        except DatabaseError:
+            log.exception("Could not queue periodic jobs")
+        return 1
 
 
 def _dispatch() -> None:
     # Counted in this order, a job that starts in between is counted twice rather than not at all.
-    on_their_way = Job.objects.filter(state=Job.State.SENT, due_at__gt=timezone.now()).count()
+    on_their_way = Job.objects.filter(~queue.is_due(), state=Job.State.SENT).count()
     room = settings.WORKER_THREADS - on_their_way - len(_running)
     for bulk, reserved in ((False, 0), (True, min(1, settings.WORKER_THREADS - 1))):
         waiting = queue.due().filter(bulk=bulk).order_by("due_at").values_list("id", flat=True)
@@ -67,15 +77,21 @@ def _dispatch() -> None:
 
 
 def _dispatch_for_ever() -> None:
-    renew_at = 0.0
+    renew_at = resume_at = 0.0
+    offset = time.time() - time.monotonic()
     while True:
         try:
+            before, offset = offset, time.time() - time.monotonic()
+            if abs(offset - before) > RENEW_SECONDS:
+                # The clock jumped, so every lease looks over. Live workers get the time to renew theirs.
+                renew_at, resume_at = 0.0, time.monotonic() + RENEW_SECONDS
             if time.monotonic() >= renew_at:
                 close_old_connections()
                 if ours := list(_running):
-                    Job.objects.filter(pk__in=ours, state=Job.State.RUNNING).update(due_at=timezone.now() + queue.LEASE)
-                renew_at = time.monotonic() + queue.LEASE.total_seconds() / 5
-            _dispatch()
+                    Job.objects.filter(pk__in=ours, state=Job.State.RUNNING).update(**queue.due_in(queue.LEASE))
+                renew_at = time.monotonic() + RENEW_SECONDS
+            if time.monotonic() >= resume_at:
+                _dispatch()
         except Exception:  # the database or Redis is away; the rows wait
             log.exception("Could not dispatch jobs")
             time.sleep(1)
