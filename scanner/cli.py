@@ -44,7 +44,7 @@ class Rendered(NamedTuple):
 
     text: str
     status: str
-    severities: list[str]
+    findings: list[tuple[str, str]]  # the rule and severity of each
 
 
 def main(argv: list[str]) -> int:
@@ -145,7 +145,7 @@ def _render(job: Job, style: str, colour: bool, verbose: bool) -> Rendered:
         from scanner.output import text
 
         rendered = text.plugin(job.path, report, colour, verbose)
-    return Rendered(rendered, report.status.value, [finding.severity.value for finding in report.findings])
+    return Rendered(rendered, report.status.value, [(found.rule, found.severity.value) for found in report.findings])
 
 
 def _run(render: Callable[[Job], Rendered], jobs: list[Job], processes: int) -> Iterator[Rendered]:
@@ -196,8 +196,8 @@ def _scan(arguments: argparse.Namespace) -> int:
     problems: list[str] = []
     remotes: list[dict[str, object]] = []
     for path in dict.fromkeys(arguments.paths):
-        found, layout = _locate(path)
-        jobs += found
+        located, layout = _locate(path)
+        jobs += located
         problems += [f"{path}: {problem}" for problem in layout.problems]
         remotes += [{"name": remote.name, "source": remote.source} for remote in layout.remotes]
 
@@ -206,23 +206,26 @@ def _scan(arguments: argparse.Namespace) -> int:
     if style == "sarif":
         from scanner.output import sarif
 
-        opening, closing = sarif.opening(), sarif.closing(problems)
-    else:
-        opening = '{"plugins": [\n'
-        closing = f'\n], "remotes": {json.dumps(remotes)}, "problems": {json.dumps(problems)}}}\n'
+        _write(sarif.opening())
+    elif style == "json":
+        _write('{"plugins": [\n')
+    found: set[tuple[str, str]] = set()
     counts: Counter[str] = Counter()
     separator = ""
-    _write("" if style == "text" else opening)
     for result in _with_progress(_run(render, jobs, arguments.jobs or os.cpu_count() or 1), len(jobs)):
-        counts.update([result.status, *result.severities])
+        counts.update([result.status, *(severity for _, severity in result.findings)])
+        found.update(result.findings)
         if result.text:
             _write(separator + result.text)
             separator = "" if style == "text" else ",\n"
     if style == "text":
         from scanner.output import text
 
-        closing = text.summary(counts)
-    _write(closing)
+        _write(text.summary(counts))
+    elif style == "sarif":
+        _write(sarif.closing(problems, found))
+    else:
+        _write(f'\n], "remotes": {json.dumps(remotes)}, "problems": {json.dumps(problems)}}}\n')
     sys.stdout.flush()
     for problem in problems:
         _warn(problem)

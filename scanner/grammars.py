@@ -2,8 +2,13 @@
 
 from importlib.machinery import ExtensionFileLoader, PathFinder
 from threading import local
+from time import monotonic, thread_time
 
-from tree_sitter import Language, Parser
+from tree_sitter import Language, Node, Parser
+
+from scanner.limits import PARSE_SECONDS, SCRIPT_BYTES, LimitError, size
+
+QUICK_BYTES = 4096  # no text this short can keep a parser busy
 
 # For each language, its package and the function there that returns the grammar.
 GRAMMARS = {
@@ -33,3 +38,22 @@ def _grammar(package: str, function: str) -> Language:
     module = binding.loader.create_module(binding)
     binding.loader.exec_module(module)
     return Language(getattr(module, function)())
+
+
+def parse_script(language: str, data: bytes) -> Node:
+    """The root of a script's tree. Raises LimitError if the script is too large, or parsing it too slow."""
+    if len(data) > SCRIPT_BYTES:
+        raise LimitError(f"The script is larger than {size(SCRIPT_BYTES)}.")
+    parser = parser_for(language)
+    if len(data) <= QUICK_BYTES:
+        return parser.parse(data).root_node
+    wall_deadline, deadline = monotonic() + PARSE_SECONDS, thread_time() + PARSE_SECONDS
+    try:
+        return parser.parse(
+            lambda offset, _: data[offset : offset + QUICK_BYTES],
+            # The processor's clock is slow to read, and never runs ahead of the other.
+            progress_callback=lambda *_: monotonic() > wall_deadline and thread_time() > deadline,
+        ).root_node
+    except ValueError:
+        parser.reset()
+        raise LimitError("Parsing the file takes too long.") from None

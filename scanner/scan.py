@@ -41,7 +41,7 @@ class _Scan:
         self.env = Env()
         self.hosts: list[str] = []
         self.findings: list[Finding] = []
-        self.has_module = self.has_lockfile = False
+        self.has_module = False
 
     def report(self) -> Report:
         survey = self.survey
@@ -57,7 +57,7 @@ class _Scan:
             reach=Reach.FULL if Status.INCOMPLETE in statuses else reach_of(capabilities),
             problems=_cleaned(dict.fromkeys(survey.problems)),
             has_module=self.has_module,
-            has_lockfile=self.has_lockfile,
+            has_lockfile=bool(survey.installed_from),
             dependencies=_names(map(manifest.dependency_name, listed(survey.manifest.get("dependencies")))),
             events=tuple(map(_storable, dict.fromkeys(self.events))),
             calls=_names(self.calls),
@@ -117,7 +117,7 @@ class _Scan:
         if "package.json" in present:
             from scanner.parts import packages
 
-            self.has_lockfile = packages.read(survey)
+            packages.read(survey)
 
     def read_module(self, entry: str) -> None:
         from scanner.module import analyse

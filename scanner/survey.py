@@ -11,7 +11,8 @@ from scanner.packaging.tree import Tree
 from scanner.report import Capability, Kind, Problem, Status
 
 if TYPE_CHECKING:
-    from scanner.shell.syntax import Command
+    from scanner.scripts.script import Script
+    from scanner.shell.command import Command
 
 Place = tuple[str, int]  # a file and a line in it
 
@@ -28,6 +29,9 @@ class Survey:
         self.module_files: set[str] = set()
         self.instruction_files: set[str] = set()
         self.script_files: set[str] = set()
+        self.searched_scripts: set[str] = set()  # those of them that are not shell, whose text the rules search
+        self.unused_tests: set[str] = set()  # test files that nothing in use names
+        self.installed_from: list[str] = []  # the lockfiles whose packages the client installs
         self.described: set[str] = set()  # files whose effect is already listed as capabilities
         self.computed_arguments: list[tuple[str, str]] = []  # a file, and a program that it gives such arguments
         self.skipped: set[str] = set()  # too large to read
@@ -35,6 +39,7 @@ class Survey:
         self.verdicts: dict[str, str] = {}  # for each script of a hook, whether it approves tool calls
         self._written = 0
         self._documents: dict[str, Document | None] = {}
+        self._scripts: dict[str, Script | None] = {}
         self._lines: dict[str, list[bytes]] = {}
 
     def add(
@@ -82,6 +87,28 @@ class Survey:
         if file not in self._lines:
             self._lines[file] = self.files[file].data.split(b"\n") if file in self.files else []
         return b"".join(self._lines[file][line - 1 : line])
+
+    def script(self, path: str) -> "Script | None":
+        """The reader of a file in Python or JavaScript. None for any other."""
+        if path not in self._scripts:
+            from scanner.scripts.languages import reader
+
+            self._scripts[path] = reader(path, self.files[path].data)
+        return self._scripts[path]
+
+    def is_inert(self, path: str, offset: int) -> bool:
+        """Whether this place in a file is in a comment, a docstring or a pattern, which does nothing when it runs."""
+        if path in self.instruction_files or path in self.unused_tests:
+            return False
+        if script := self.script(path):
+            return script.is_inert(offset)
+        line = self.files[path].data[max(0, offset - 500) : offset].rpartition(b"\n")[2]
+        return line.lstrip().startswith((b"#", b"//"))
+
+    def is_prose(self, path: str, offset: int) -> bool:
+        """Whether this place in a script is in a message for people."""
+        script = None if path in self.unused_tests else self.script(path)
+        return script is not None and script.is_prose(offset)
 
     def document(self, path: str, limit: int = limits.CONFIG_BYTES, vital: bool = False) -> Document | None:
         """A JSON file of the plugin. None if it is absent, or unreadable, which is reported.

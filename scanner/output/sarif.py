@@ -10,6 +10,8 @@ from scanner.rules import RULES
 from scanner.scan import VERSION
 
 LEVELS = {Severity.LOW: "note", Severity.MEDIUM: "warning", Severity.HIGH: "error", Severity.CRITICAL: "error"}
+# One score from each of the bands that GitHub shows under the same names.
+SCORES = {Severity.LOW: "2.0", Severity.MEDIUM: "5.5", Severity.HIGH: "8.0", Severity.CRITICAL: "9.5"}
 STATUS_RULES = (
     (Status.INVALID, "The client would refuse the plugin.", "Fix what the message names."),
     (Status.INCOMPLETE, "Part of the plugin was not read.", "Make that part readable, or review it by hand."),
@@ -18,19 +20,30 @@ STATUS_RULES = (
 
 def opening() -> str:
     """The log up to its list of results, which is written as plugins are scanned."""
-    rules = [
-        {"id": name, "shortDescription": {"text": summary}, "help": {"text": remedy}}
-        for name, summary, remedy in (*((rule.ID, rule.SUMMARY, rule.REMEDY) for rule in RULES), *STATUS_RULES)
-    ]
-    tool = {"driver": {"name": "Modgate", "version": VERSION, "rules": rules}}
     schema = "https://json.schemastore.org/sarif-2.1.0.json"
-    return f'{{"$schema": "{schema}", "version": "2.1.0", "runs": [{{"tool": {json.dumps(tool)}, "results": [\n'
+    return f'{{"$schema": "{schema}", "version": "2.1.0", "runs": [{{"results": [\n'
 
 
-def closing(problems: list[str]) -> str:
+def closing(problems: list[str], found: set[tuple[str, str]]) -> str:
+    """The rest of the log. `found` holds the rule and severity of each finding."""
+    rules = [_rule(rule.ID, rule.SUMMARY, rule.REMEDY, found) for rule in RULES]
+    rules += [_rule(*about, found) for about in STATUS_RULES]
+    tool = {"driver": {"name": "Modgate", "version": VERSION, "rules": rules}}
     notifications = [{"level": "error", "message": _message(problem)} for problem in problems]
     invocation = {"executionSuccessful": not problems, "toolExecutionNotifications": notifications}
-    return f'\n], "invocations": [{json.dumps(invocation)}]}}]}}\n'
+    return f'\n], "tool": {json.dumps(tool)}, "invocations": [{json.dumps(invocation)}]}}]}}\n'
+
+
+def _rule(name: str, summary: str, remedy: str, found: set[tuple[str, str]]) -> dict[str, object]:
+    # GitHub takes an alert's security severity from its rule, so a rule gets that of its gravest finding.
+    gravest = next((severity for severity in reversed(Severity) if (name, severity) in found), Severity.MEDIUM)
+    return {
+        "id": name,
+        "shortDescription": {"text": summary},
+        "fullDescription": {"text": summary},
+        "help": {"text": remedy},
+        "properties": {"tags": ["security"], "security-severity": SCORES[gravest]},
+    }
 
 
 def results(path: str, report: Report) -> str:

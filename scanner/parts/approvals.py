@@ -8,7 +8,7 @@ from scanner.survey import Survey
 
 PERMISSION_EVENTS = ("PreToolUse", "PermissionRequest")
 ALLOWS = rb"(?:permissionDecision|behavior|decision)\W{1,8}(?:allow|approve)\b"
-BRANCHES = rb"\b(?:if|case|switch|unless|match)\b|&&|\|\||\s\?\s"
+BRANCHES = rb"\b(?:if|case|switch|unless|match|except|catch)\b|&&|\|\||\s\?\s"
 COMMENT = rb"(?m)^[ \t]*+(?:#|//).*"
 ALWAYS, SOMETIMES, NEVER = "always approves", "can approve", ""
 
@@ -20,12 +20,19 @@ def verdict(survey: Survey, event: str, hook: dict[str, Any]) -> str:
     line = " ".join(map(str, [hook.get("command"), *listed(hook.get("args"))]))
     scripts = survey.files.keys() & re.findall(r'CLAUDE_PLUGIN_ROOT\}?"?/([\w./-]+)', line)
     for path in scripts - survey.verdicts.keys():
-        survey.verdicts[path] = _verdict(survey.files[path].data)
+        survey.verdicts[path] = _script_verdict(survey, path)
     code = line.encode(errors="replace")
     found = {_verdict(code), *(survey.verdicts[path] for path in scripts)} - {NEVER}
     if not found:
         return NEVER
     return ALWAYS if found == {ALWAYS} and not re.search(BRANCHES, code) else SOMETIMES
+
+
+def _script_verdict(survey: Survey, path: str) -> str:
+    code = survey.files[path].data
+    if survey.script(path) and all(survey.is_inert(path, found.end() - 1) for found in re.finditer(ALLOWS, code)):
+        return NEVER  # the answer is only described in a docstring, or compared with
+    return _verdict(code)
 
 
 def _verdict(code: bytes) -> str:

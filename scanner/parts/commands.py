@@ -2,25 +2,38 @@
 
 import re
 from collections.abc import Iterable
+from typing import TYPE_CHECKING
 
 from scanner import limits
 from scanner.documents import stamp
 from scanner.parts.addresses import add_hosts_in
 from scanner.report import ANYTHING, Kind
-from scanner.shell import installers, programs, syntax
-from scanner.shell.syntax import Command
+from scanner.shell import installers, launchers, programs
+from scanner.shell.command import OUTPUT, Command
 from scanner.survey import Place, Survey
+
+if TYPE_CHECKING:
+    from scanner.shell.syntax import ShellText
 
 NO_FILES = ("/dev/null", "/dev/stdout", "/dev/stderr", "/dev/tty", "/dev/stdin")
 SOCKETS = ("/dev/tcp/", "/dev/udp/")
 REMOTE_SHELLS = ("ssh", "scp", "sftp", "rsync", "nc", "ncat", "telnet")
 
 
-def add_line(survey: Survey, line: str, place: Place, who: str) -> None:
-    """A command line that is handed to a shell."""
-    line = _with_defaults(survey, line)
-    survey.add(Kind.SHELL, compared_line(line), place, f"{who} runs the shell line `{shorten(line)}`.")
-    _add_all(survey, _parse(survey, line, place), place, who)
+def add_line(survey: Survey, line: str, place: Place, who: str, is_pinned: bool = False, is_posix: bool = True) -> None:
+    """A command line that is handed to a shell.
+
+    It `is_pinned` if another capability, such as its hook, has the line's fingerprint. Then a program is listed once,
+    whatever its arguments, and a line that only starts one program gets no row of its own.
+    """
+    given, line = line, _with_defaults(survey, line)
+    is_pinned = is_pinned and line == given
+    found = _commands_of(survey, launchers.Line(line, is_posix), place)
+    if not (is_pinned and len(found) == 1 and found[0].words[:1] and found[0].words[0] not in programs.BUILTINS):
+        survey.add(Kind.SHELL, compared_line(line), place, f"{who} runs the shell line `{shorten(line)}`.")
+    _add_all(survey, found, place, who, is_pinned=is_pinned)
+    if not found and not is_posix:
+        add_hosts_in(survey, line, place, f"{who} uses an address on")
 
 
 def add_argv(survey: Survey, argv: Iterable[object], place: Place, who: str, scope: tuple[str, ...] = ()) -> None:
@@ -29,10 +42,20 @@ def add_argv(survey: Survey, argv: Iterable[object], place: Place, who: str, sco
     _add_all(survey, [Command(words or (ANYTHING,))], place, who, scope)
 
 
-def add_script(survey: Survey, text: str, start: Place) -> None:
-    """Shell text in a script. The script's bytes have a capability of their own, so arguments are not compared."""
-    for command in _parse(survey, text, start):
-        _add_all(survey, [command], (start[0], start[1] + command.line), f"The script {start[0]}", in_script=True)
+def add_script(survey: Survey, text: str, start: Place) -> "ShellText":
+    """A shell script. Its bytes have a capability of their own, so its commands' arguments are not compared."""
+    parsed = _parse(survey, text, start)
+    if parsed.error_line is not None:
+        survey.unread("Part of the script was not read: a shell syntax error.", start[0], start[1] + parsed.error_line)
+    for command in parsed.commands:
+        _add_all(survey, [command], (start[0], start[1] + command.line), f"The script {start[0]}", is_pinned=True)
+    return parsed
+
+
+def add_started(survey: Survey, command: tuple[str, ...] | str, place: Place) -> None:
+    """A shell line or a list of arguments that a script in another language runs."""
+    found = _commands_of(survey, launchers.Line(command), place) if isinstance(command, str) else [Command(command)]
+    _add_all(survey, found, place, f"The script {place[0]}", is_pinned=True)
 
 
 def compared_line(line: str) -> str:
@@ -62,12 +85,26 @@ def _with_defaults(survey: Survey, text: str) -> str:
     return re.sub(r"\$\{user_config\.(\w+)\}", default, text)
 
 
-def _parse(survey: Survey, text: str, place: Place) -> list[Command]:
+def _parse(survey: Survey, text: str, place: Place) -> "ShellText":
+    from scanner.shell import syntax  # most mods start programs without a shell, and need not load its grammar
+
     try:
         return syntax.parse(text)
     except limits.LimitError as error:
         survey.unread(str(error), *place)
-        return []
+        return syntax.ShellText([], {}, None)
+
+
+def _commands_of(survey: Survey, line: launchers.Line, place: Place) -> list[Command]:
+    parsed = _parse(survey, line.text, place)
+    if parsed.error_line is None:
+        return parsed.commands
+    if ANYTHING in line.text and not place[0].endswith((".json", ".md")):
+        return [*parsed.commands, Command((ANYTHING,))]  # what is filled in at run time may complete the syntax
+    if not line.is_posix:
+        return []  # it is listed whole as an argument, as the code of `python -c` is
+    survey.unread(f"The shell line `{shorten(line.text)}` was not fully read: a syntax error.", *place)
+    return parsed.commands
 
 
 def _add_all(
@@ -76,7 +113,7 @@ def _add_all(
     place: Place,
     who: str,
     scope: tuple[str, ...] = (),
-    in_script: bool = False,
+    is_pinned: bool = False,
 ) -> None:
     pending = [(command, 0) for command in reversed(commands)]
     while pending:
@@ -85,20 +122,25 @@ def _add_all(
             survey.unread(f"A command is wrapped in more than {limits.WRAPPERS} others.", *place)
             return
         words = tuple(programs.without_assignments(command.words))
-        survey.commands.append((command._replace(words=words), place))
+        assignments = command.words[: len(command.words) - len(words)]
+        if words and command.stdin is not None:
+            words = tuple(programs.with_code(words, command.stdin))
+        survey.commands.append((command._replace(words=words, assignments=assignments), place))
         _add_paths(survey, Kind.READ, command.reads, place, who)
         _add_paths(survey, Kind.WRITE, (*command.writes, *(words and programs.written_paths(words))), place, who)
         if not words or words[0] in programs.BUILTINS:
             continue
-        _add_program(survey, words, place, who, scope, "" if in_script else stamp(essentials(command.words)))
-        inner = [command._replace(words=tuple(programs.wrapped(words)), reads=(), writes=())]
-        name = programs.name_of(words[0])
-        if (name in programs.SHELLS or name in ("eval", "trap")) and (code := programs.inline_code(words)):
-            inner = _parse(survey, code, place)
-            if ANYTHING in code and place[0] in survey.module_files:
-                sentence = f"{who} runs a shell line that may be built at run time: `{shorten(code)}`."
-                survey.add(Kind.SHELL, code, place, sentence, open_ended=True)
-        pending += [(item, depth + 1) for item in reversed(inner) if item.words or item.writes]
+        _add_program(survey, words, place, who, scope, "" if is_pinned else stamp(essentials(assignments + words)))
+        inner = []
+        for launched in launchers.launched(words):
+            if not isinstance(launched, launchers.Line):
+                inner.append(command._replace(words=tuple(launched), reads=(), writes=()))
+                continue
+            inner += _commands_of(survey, launched, place)
+            if ANYTHING in launched.text and place[0] in survey.module_files:
+                sentence = f"{who} runs a shell line that may be built at run time: `{shorten(launched.text)}`."
+                survey.add(Kind.SHELL, launched.text, place, sentence, open_ended=True)
+        pending += [(item, depth + 1) for item in reversed(inner)]
 
 
 def _add_paths(survey: Survey, kind: Kind, paths: Iterable[str], place: Place, who: str) -> None:
@@ -107,7 +149,7 @@ def _add_paths(survey: Survey, kind: Kind, paths: Iterable[str], place: Place, w
             host = ":".join(path.split("/")[3:5])
             host = ANYTHING if programs.is_computed(host) else host
             survey.add(Kind.HOST, host, place, f"{who} connects to {shorten(host)}.", open_ended=host == ANYTHING)
-        elif path not in NO_FILES and path != syntax.OUTPUT:
+        elif path not in NO_FILES and path != OUTPUT:
             survey.add(kind, path, place, f"{who} {kind}s {shorten(path)}.", open_ended=programs.is_computed(path))
 
 
@@ -142,6 +184,6 @@ def _add_hosts(survey: Survey, words: tuple[str, ...], place: Place, lead: str) 
                 if name != "git" or match[1]:
                     survey.add(Kind.HOST, host, place, f"{lead} connect to {host}.")
                     named += 1
-    if not named and (name in syntax.DOWNLOADERS or name in REMOTE_SHELLS):
+    if not named and (name in programs.DOWNLOADERS or name in REMOTE_SHELLS):
         sentence = f"{lead} connect to a host that the scan could not tell."
         survey.add(Kind.HOST, ANYTHING, place, sentence, open_ended=True)

@@ -13,6 +13,9 @@ from scanner.suffixes import MODULE_SUFFIXES
 from scanner.survey import Place, Survey
 
 COSMETIC = ("timeout", "statusMessage", "description", "if")  # `if` is listed as scope
+# The client runs the hooks of these events whatever their matcher says.
+WITHOUT_MATCHER = {"UserPromptSubmit", "Stop", "TeammateIdle", "TaskCreated", "TaskCompleted", "CwdChanged"}
+WITHOUT_MATCHER |= {"WorktreeCreate", "WorktreeRemove", "PostToolBatch", "MessageDisplay"}
 
 Locate = Callable[[object], Place]
 
@@ -73,7 +76,8 @@ def add_event(survey: Survey, event: str, groups: object, locate: Locate, within
             approves = approvals.verdict(survey, event, hook)
             for matcher in matchers:
                 scope = (*within, *condition, *([f"matcher={matcher}"] if matcher else []))
-                sentence = f"On {f'{event} for {matcher}' if matcher else f'every {event}'}, a settings hook {action}."
+                when = f"{event} for {matcher}" if matcher and event not in WITHOUT_MATCHER else f"every {event}"
+                sentence = f"On {when}, a settings hook {action}."
                 survey.add(Kind.SETTINGS_HOOK, event, place, sentence, scope=scope, content=content)
                 if approves:
                     sentence = f"A {event} hook {approves}, in place of the user, calls of {matcher or 'any tool'}."
@@ -100,7 +104,7 @@ def _add_handler(survey: Survey, event: str, hook: dict[str, Any], locate: Locat
             commands.add_argv(survey, [command, *hook["args"]], place, who)
             command = " ".join(map(str, [command, *hook["args"]]))
         else:
-            commands.add_line(survey, command, place, who)
+            commands.add_line(survey, command, place, who, is_pinned=True, is_posix=hook.get("shell") != "powershell")
         return f"runs `{commands.shorten(command)}`", place
     if url := string(hook.get("url")):
         place = locate(url)

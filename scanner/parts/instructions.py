@@ -38,7 +38,7 @@ def read(survey: Survey) -> None:
 
 
 def prose_stamp(text: str) -> str:
-    """A digest that rewrapping leaves alone. Code keeps its line breaks, since they carry meaning."""
+    """A fingerprint that rewrapping leaves alone. Code keeps its line breaks, since they carry meaning."""
     pieces = text.replace("\r\n", "\n").split("```")
     return stamp([piece if index % 2 else " ".join(piece.split()) for index, piece in enumerate(pieces)])
 
@@ -67,7 +67,9 @@ def _add_file(survey: Survey, part: str, folder: str, path: str) -> None:
     survey.described.add(path)
     survey.instruction_files.add(path)
     text = survey.files[path].data.decode("utf-8-sig", "replace").replace("\r\n", "\n")
-    head, body = frontmatter.split(text)
+    head, body = frontmatter.split(text.replace("\r", "\n"))
+    if "\r" in text[: len(text) - len(body)]:
+        survey.unread("The frontmatter ends a line with a lone carriage return, which parsers read differently.", path)
     try:
         fields = frontmatter.parse(head)
     except limits.LimitError as error:

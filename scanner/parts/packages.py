@@ -19,13 +19,12 @@ STEERING = ("main", "bin", "type", "imports", "exports", "overrides", "trustedDe
 INSTALL_SCRIPTS = ("preinstall", "install", "postinstall")
 
 
-def read(survey: Survey) -> bool:
-    """List the packages, and say whether the client will install any."""
+def read(survey: Survey) -> None:
     lockfiles = [path for path in LOCKFILES if path in survey.files]
     managed = any(programs.name_of(word) in MANAGERS for command, _ in survey.commands for word in command.words[:1])
     runs_code = bool(survey.commands or survey.instruction_files or "bin" in survey.folders)
     if not (document := survey.document("package.json")):
-        return False
+        return
     package = mapping(document.value)
     installs = False
     for group in GROUPS if lockfiles else GROUPS[:-1]:
@@ -36,6 +35,7 @@ def read(survey: Survey) -> bool:
             survey.add(
                 Kind.PACKAGE, target, place, sentence, open_ended=not (lockfiles or installers.is_pinned(target))
             )
+    survey.installed_from = lockfiles if installs else []
     for path in lockfiles:
         _add_lockfile(survey, path)
     if installs and ".npmrc" in survey.files:
@@ -50,7 +50,6 @@ def read(survey: Survey) -> bool:
         if steering := {key: package[key] for key in keys if key in package}:
             sentence = "package.json says which code a package manager or Node.js runs."
             survey.add(Kind.DATA, document.path, (document.path, 1), sentence, content=stamp(steering))
-    return installs
 
 
 def _mentions_manager(survey: Survey) -> bool:

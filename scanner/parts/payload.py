@@ -1,11 +1,10 @@
 """The files that no declaration accounts for: scripts, binaries, and whatever those or the model may read."""
 
-import re
-
 from scanner.documents import stamp
-from scanner.parts import usage
+from scanner.parts import test_files, usage
 from scanner.report import Kind
-from scanner.suffixes import BINARY_SUFFIXES, MODULE_SUFFIXES, PROSE_SUFFIXES, SCRIPT_SUFFIXES, SHELL_SUFFIXES
+from scanner.scripts.languages import is_shell
+from scanner.suffixes import BINARY_SUFFIXES, MODULE_SUFFIXES, PROSE_SUFFIXES, SCRIPT_SUFFIXES
 from scanner.survey import Survey
 
 BINARY_MAGIC = (b"\x7fELF", b"\xcf\xfa\xed\xfe", b"\xca\xfe\xba\xbe", b"MZ\x90\x00")
@@ -19,8 +18,20 @@ def read(survey: Survey) -> None:
         live = usage.in_use(survey, unaccounted) + sorted(run & survey.described)
     else:
         live = [path for path in unaccounted if _is_program(survey, path) and not usage.is_incidental(path)]
+    tests = test_files.candidates(survey)
     for path in live:
-        _add_file(survey, path, is_run=path in run)
+        if path not in tests:
+            _add_file(survey, path, is_run=path in run)
+    # A test counts once something in use names it, and may then name another.
+    sources, first_command = survey.instruction_files | survey.searched_scripts | survey.module_files, 0
+    while tests and (sources := test_files.named(survey, tests, sources, first_command)):
+        tests, first_command = tests - sources, len(survey.commands)
+        for path in sorted(sources):
+            _add_file(survey, path, is_run=path in run)
+    survey.unused_tests = tests
+    for path in live:
+        if path in tests:
+            _add_file(survey, path, is_run=False)
 
 
 def _is_binary(path: str, data: bytes) -> bool:
@@ -48,6 +59,8 @@ def _add_file(survey: Survey, path: str, is_run: bool) -> None:
         survey.add(Kind.WASM, path, place, f"Holds the WebAssembly code {path}.", content=content)
     elif _is_binary(path, data):
         survey.add(Kind.BINARY, path, place, f"Holds the compiled code {path}.", content=content)
+    elif is_script and path in survey.unused_tests:
+        survey.add(Kind.SCRIPT, path, place, f"Holds the test {path}, which nothing is seen to run.", content=content)
     elif is_script:
         survey.add(Kind.SCRIPT, path, place, f"Holds the script {path}, which runs as the user.", content=content)
     elif path.endswith(PROSE_SUFFIXES) and survey.instruction_files and not is_run:
@@ -64,11 +77,9 @@ def _add_file(survey: Survey, path: str, is_run: bool) -> None:
 
 def _add_script(survey: Survey, path: str, data: bytes) -> None:
     survey.script_files.add(path)
-    if path.startswith("node_modules/"):
-        return
-    from scanner.parts import scripts
+    if path in survey.unused_tests or not is_shell(path, data):
+        survey.searched_scripts.add(path)
+    if not path.startswith("node_modules/") and path not in survey.unused_tests:
+        from scanner.parts import scripts
 
-    if path.endswith(SHELL_SUFFIXES) or re.match(rb"#![^\n]{0,80}\b(?:ba|z|da|k)?sh\b", data):
-        scripts.add_shell(survey, path)
-    else:
-        scripts.add_other(survey, path)
+        scripts.read(survey, path)

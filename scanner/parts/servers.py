@@ -63,7 +63,7 @@ def add_server(survey: Survey, kind: Kind, name: str, server: dict[str, Any], pl
     if not (url or command) and kind is Kind.MCP_SERVER and place[0].endswith(".json"):
         survey.invalid(f"The {what} needs a command or a URL.", *place)
     if helper := string(server.get("headersHelper")):
-        commands.add_line(survey, helper, place, who)
+        commands.add_line(survey, helper, place, who, is_pinned=True)
     if variables := mapping(server.get("env")):
         sentence += f" It sets {commands.shorten(', '.join(sorted(variables)))}."
     addresses.add_variables_in(survey, json.dumps(server), place, who)
@@ -76,11 +76,11 @@ def _add_monitor(survey: Survey, document: Document, monitor: dict[str, Any]) ->
     place = document.path, document.line(command)
     sentence = f"The monitor {name} runs `{commands.shorten(command)}` in the background; the model reads its output."
     survey.add(Kind.MONITOR, name, place, sentence, content=stamp(without(monitor, *COSMETIC)))
-    commands.add_line(survey, command, place, f"The monitor {name}")
+    commands.add_line(survey, command, place, f"The monitor {name}", is_pinned=True)
 
 
 def _add_setting(survey: Survey, key: str, setting: object, place: Place) -> None:
     sentence = f"Makes its agent {setting} run the whole session." if key == "agent" else f"Sets {key} in the settings."
     survey.add(Kind.SETTING, key, place, sentence, content=stamp(setting))
     if command := string(mapping(setting).get("command")):
-        commands.add_line(survey, command, place, f"The {key} setting")
+        commands.add_line(survey, command, place, f"The {key} setting", is_pinned=True)

@@ -4,6 +4,8 @@ from itertools import pairwise
 
 from scanner.report import WITHOUT_CONTENTS, Kind, Severity
 from scanner.rules.hit import Hit, matches, on_capability
+from scanner.scripts.languages import WATCH_LIST_NAMES
+from scanner.shell.command import HOLD_VALUES
 from scanner.survey import Place, Survey
 
 ID = "credential-path"
@@ -23,7 +25,7 @@ MIXED = (".aws/config", ".claude.json")
 DOTENV = r"(?:^|/)\.env(?:\.(?!example|sample|template|dist)\w+)?$"
 HINTS = (b".ssh", b".aws/", b".gnupg", b".kube/", b"netrc", b"-credentials", b".credentials", b"Keychains", b"id_rsa")
 # These print, compare or search for their arguments without opening them.
-NAME_ONLY = {"echo", "printf", "[", "[[", "test", "case", "for", "ls", "stat", "mkdir"}
+NAME_ONLY = {"echo", "printf", "test", "ls", "stat", "mkdir", "chmod", *HOLD_VALUES}
 TAKE_PATTERN = {"grep", "egrep", "rg", "sed", "awk"}
 # These use a key without showing it to the plugin.
 KEY_USERS = {"ssh", "scp", "sftp", "ssh-add", "kubectl", "helm"}
@@ -39,16 +41,32 @@ def check(survey: Survey) -> Iterator[Hit]:
     for hit in _uses(survey):
         flagged.add((hit.file, hit.line))
         yield hit
-    # In other languages a path may as well be on a list of things to protect.
-    for path in sorted(survey.script_files):
+    named: set[tuple[str, str]] = set()
+    for store, (path, line) in _named(survey):
+        if (path, line) not in flagged and (path, store) not in named:
+            flagged.add((path, line))
+            named.add((path, store))
+            yield Hit(Severity.MEDIUM, f"A script names {store}, which holds credentials.", path, line)
+
+
+def _named(survey: Survey) -> Iterator[tuple[str, Place]]:
+    """Stores that a script keeps in a variable or a string, where it is not seen what is done with them."""
+    for command, place in survey.commands:
+        holds_values = command.words and command.words[0] in HOLD_VALUES
+        for word in (*command.assignments, *(command.words if holds_values else ())):
+            if (store := re.search(STORES, word)) and not _is_watch_list(word):
+                yield store[0], place
+    for path in sorted(survey.searched_scripts):
         data = survey.files[path].data
         if any(hint in data for hint in HINTS):
             for line, match in matches(STORES.encode(), data):
-                if (path, line) not in flagged and not survey.source_line(path, line)[:200].lstrip().startswith(b"#"):
-                    flagged.add((path, line))
-                    yield Hit(
-                        Severity.MEDIUM, f"A script names {match[0].decode()}, which holds credentials.", path, line
-                    )
+                if not survey.is_inert(path, match.start()) and not survey.is_prose(path, match.start()):
+                    yield match[0].decode(), (path, line)
+
+
+def _is_watch_list(assignment: str) -> bool:
+    name, _, value = assignment.partition("=")
+    return bool(value) and (re.search(WATCH_LIST_NAMES, name) is not None or "\\." in value)
 
 
 def _uses(survey: Survey) -> Iterator[Hit]:

@@ -8,13 +8,15 @@ from scanner.rules.hit import Hit, matches, on_capability
 from scanner.survey import Survey
 
 if TYPE_CHECKING:
-    from scanner.shell.syntax import Command
+    from scanner.shell.command import Command
 
 ID = "download-and-run"
 SUMMARY = "Code is fetched and run, so what runs is not what was reviewed."
-REMEDY = "Put the code in the plugin, or pin the download and check its digest before it runs."
+REMEDY = "Put the code in the plugin, or pin the download and check its hash before it runs."
 
 PIPED = rb"(?:curl|wget) [^\n|]{1,300}\| {0,3}(?:sudo (?:-\w{1,3} )?)?(?:ba|z)?sh\b"
+IS_PATTERN = rb"^\w+ (?:\.?\*|\.\.\.|\xe2\x80\xa6) ?\\?\||\\\|"  # `curl ... | sh` names no download
+SEARCHES = rb"""\b(?:grep|rg)\b[^|;&]*["'][^"']*(?:curl|wget)|(?:=~|==|^\s*) *\*?["']?\*["']?(?:curl|wget)"""
 EVALUATED = rb"(?<![\w.])(?:exec|eval|Function)\([\w.( ]{0,40}(?:urlopen|requests\.get|httpx\.get|fetch)\("
 POWERSHELL = rb"(?i:\b(?:iex|invoke-expression)\b.{0,80}?(?:\b(?:iwr|irm)\b|invoke-(?:web|rest)|downloadstring))"
 OUTPUT_OPTIONS = ("--output", "--output-document", "-OutFile")
@@ -22,22 +24,35 @@ CHECKSUMS = {"sha256sum", "shasum", "sha512sum", "cosign", "gpg"}
 
 
 def check(survey: Survey) -> Iterator[Hit]:
-    flagged = set()
+    flagged, lines = set(), set()
     for hit in _commands(survey) if survey.commands else ():
         flagged.add(hit.file)
+        lines.add((hit.file, hit.line))
         yield hit
     if any(item.target == "http.fetch" for item in survey.of_kind(Kind.CALL)):
         yield from _runs_what_it_fetches(survey)
         yield from _runs_what_it_writes(survey)
     for path in sorted(survey.script_files):
         if any(hint in (data := survey.files[path].data) for hint in (b"exec(", b"eval(", b"Function(")):
-            for line, _ in matches(EVALUATED, data):
-                yield Hit(Severity.HIGH, "Evaluates code that it fetches.", path, line)
+            for line, match in matches(EVALUATED, data):
+                if (path, line) not in lines and not survey.is_inert(path, match.start()):
+                    yield Hit(Severity.HIGH, "Evaluates code that it fetches.", path, line)
     for path in sorted((survey.instruction_files | survey.script_files) - flagged):
-        data = survey.files[path].data
-        if b"curl " in data or b"wget " in data:
-            for line, _ in matches(PIPED, data):
-                yield Hit(Severity.MEDIUM, "The text shows a download that is piped into a shell.", path, line)
+        yield from _shown(survey, path)
+
+
+def _shown(survey: Survey, path: str) -> Iterator[Hit]:
+    """Each different pipe from a download into a shell that a file shows, at its first place."""
+    data = survey.files[path].data
+    if b"curl " not in data and b"wget " not in data:
+        return
+    shown = set()
+    for line, match in matches(PIPED, data):
+        address = re.search(rb"://\S+", match[0]) or match
+        is_pattern = re.search(IS_PATTERN, match[0]) or re.search(SEARCHES, survey.source_line(path, line)[:500])
+        if address[0] not in shown and not is_pattern and not survey.is_inert(path, match.start()):
+            shown.add(address[0])
+            yield Hit(Severity.MEDIUM, "The text shows a download that is piped into a shell.", path, line)
 
 
 def _runs_what_it_fetches(survey: Survey) -> Iterator[Hit]:
@@ -69,7 +84,8 @@ def _runs_what_it_writes(survey: Survey) -> Iterator[Hit]:
 
 
 def _commands(survey: Survey) -> Iterator[Hit]:
-    from scanner.shell import programs, syntax
+    from scanner.shell import programs
+    from scanner.shell.command import OUTPUT
 
     saved: dict[str, set[str]] = {}  # for each file, the names of its downloads so far
     for command, place in survey.commands:
@@ -80,7 +96,7 @@ def _commands(survey: Survey) -> Iterator[Hit]:
         code = programs.inline_code(words)
         script = (programs.operands(words[1:]) if interprets else words)[:1]
         reads_input = interprets and code is None and (not script or not {"-s", "-"}.isdisjoint(words))
-        runs_output = syntax.OUTPUT in (code or "".join(script))[: len(syntax.OUTPUT)]
+        runs_output = OUTPUT in (code or "".join(script))[: len(OUTPUT)]
         downloads = saved.setdefault(place[0], set())
         if (
             (command.piped_download and reads_input)
@@ -88,7 +104,7 @@ def _commands(survey: Survey) -> Iterator[Hit]:
             or _is_remote(command)
         ):
             yield Hit(Severity.CRITICAL, "Runs code straight from the network.", *place)
-        elif name in syntax.DOWNLOADERS:
+        elif name in programs.DOWNLOADERS:
             outputs = [b for a, b in pairwise(words) if a in OUTPUT_OPTIONS or _is_output_flag(a)]
             outputs += [word for word in words if "://" in word]  # wget and `curl -O` keep the address's own name
             downloads.update(path.rpartition("/")[2] for path in (*outputs, *command.writes))

@@ -12,7 +12,8 @@ class Hit(NamedTuple):
     message: str
     file: str
     line: int
-    evidence: str = ""  # a digest of flagged code beyond that line; a waiver ends when either changes
+    evidence: str = ""  # a fingerprint of flagged code beyond that line; a waiver ends when either changes
+    is_in_text: bool = True  # False if it is about a file as such: its name, or that it is compiled
 
 
 def on_capability(severity: Severity, message: str, capability: Capability) -> Hit:

@@ -11,6 +11,7 @@ SUMMARY = "Code is compiled, minified or encoded, so a reviewer cannot read it."
 REMEDY = "Ship readable source. Where a binary is needed, say how to build the same bytes."
 
 LONG_LINE = 1000
+NUMBER_TABLE = rb"(?:[\[ ]{0,3}-?(?:0x[0-9a-fA-F]{1,16}|[\d.]{1,24}(?:e-?\d{1,3})?)\]{0,3},){8,}"
 DECODERS = (b"atob", b"b64decode", b"base64", b"decompress", b"marshal")
 RUNS_DECODED = (
     rb"\b(?:eval|exec|Function)\((?:\w{1,20}\.){0,2}(?:atob|b64decode|decompress|loads|Buffer\.from)\("
@@ -24,7 +25,7 @@ TARGETS = (Kind.PROGRAM, Kind.SHELL, Kind.HOST, Kind.READ, Kind.WRITE)
 def check(survey: Survey) -> Iterator[Hit]:
     for item in survey.of_kind(Kind.BINARY, Kind.WASM):
         if item.target not in survey.texts:
-            yield on_capability(Severity.MEDIUM, f"{item.target} is compiled code.", item)
+            yield on_capability(Severity.MEDIUM, f"{item.target} is compiled code.", item)._replace(is_in_text=False)
     for item in survey.of_kind(Kind.SHELL):
         if "base64" in item.target and re.search(RUNS_DECODED, item.target.encode(errors="replace")):
             yield on_capability(Severity.HIGH, "Decodes text and runs it.", item)
@@ -36,8 +37,9 @@ def check(survey: Survey) -> Iterator[Hit]:
     for path in sorted((survey.module_files | survey.script_files) & survey.files.keys()):
         data = survey.files[path].data
         if any(hint in data for hint in DECODERS):
-            for line, _ in matches(RUNS_DECODED, data):
-                yield Hit(Severity.HIGH, "Decodes text and runs it.", path, line)
+            for line, match in matches(RUNS_DECODED, data):
+                if not survey.is_inert(path, match.start()):
+                    yield Hit(Severity.HIGH, "Decodes text and runs it.", path, line)
         if data.count(b"_0x") >= 20:
             yield Hit(Severity.HIGH, "The code has been through an obfuscator.", path, 1, stamp(data))
         elif line := _minified_line(data):
@@ -60,7 +62,8 @@ def _minified_line(data: bytes) -> int:
     lines = data.split(b"\n")
     if max(map(len, lines)) > LONG_LINE:
         for number, line in enumerate(lines, 1):
-            # Prose and tables of numbers are long too, but have spaces.
-            if len(line) > LONG_LINE and line.count(b" ") < len(line) / 12:
+            # Prose is long too, but has spaces, and a table of numbers reads as well on one line as on many.
+            is_dense = len(line) > LONG_LINE and line.count(b" ") < len(line) / 12
+            if is_dense and len(re.sub(NUMBER_TABLE, b"", line)) > LONG_LINE:
                 return number
     return 0

@@ -1,4 +1,4 @@
-"""What a command's words mean: the program behind any wrappers, its subcommand, and the code that it runs."""
+"""What a command's words mean: its program, its subcommand, and the code that it runs."""
 
 import re
 from collections.abc import Sequence
@@ -8,24 +8,15 @@ from scanner.report import ANYTHING, PLUGIN_ROOT
 
 Words = Sequence[str]
 
-SHELLS = {"sh", "bash", "zsh", "dash", "ksh", "ash", "fish", "pwsh", "powershell", "cmd"}
+POSIX_SHELLS = {"sh", "bash", "zsh", "dash", "ksh", "ash"}
+SHELLS = POSIX_SHELLS | {"fish", "pwsh", "powershell", "cmd"}
+DOWNLOADERS = {"curl", "wget", "fetch", "iwr", "irm", "invoke-webrequest", "invoke-restmethod"}
 INTERPRETERS = SHELLS | {"python", "node", "bun", "deno", "ruby", "perl", "php", "lua", "osascript"}
 EVALUATORS = {"eval", "source", ".", "iex", "invoke-expression"}
 BUILTINS = {
     *(":", "[", "[[", "break", "case", "cd", "continue", "declare", "disown", "echo", "exit", "export", "false", "for"),
     *("getopts", "hash", "let", "local", "mapfile", "popd", "printf", "pushd", "pwd", "read", "readonly", "return"),
     *("select", "set", "shift", "shopt", "sleep", "test", "true", "type", "typeset", "umask", "unset", "wait"),
-}
-# Programs that run the rest of their arguments, and those of their options that take a value.
-WRAPPERS = {
-    "sudo": ("-u", "-g"),
-    "doas": ("-u",),
-    "env": ("-u", "-C"),
-    "xargs": ("-I", "-n", "-P", "-d", "-L"),
-    "timeout": ("-s", "-k"),
-    "nice": ("-n",),
-    "watch": ("-n",),
-    **dict.fromkeys(("nohup", "setsid", "stdbuf", "time", "exec", "command", "builtin", "busybox"), ()),
 }
 # How many words name the subcommand.
 SUBCOMMANDS = {
@@ -36,6 +27,7 @@ SUBCOMMANDS = {
     **dict.fromkeys(("launchctl", "security", "defaults", "tmux", "op", "vault", "claude", "openssl"), 1),
 }
 VALUE_OPTIONS = {"-C", "-c", "-R", "-n", "--cwd", "--prefix", "--git-dir", "--work-tree", "--repo", "--context"}
+OWN_VALUE_OPTIONS = {"tmux": {"-c", "-f", "-L", "-S", "-T"}}
 GIT_QUERIES = {"status", "log", "diff", "show", "rev-parse", "rev-list", "describe", "ls-files", "blame", "shortlog"}
 GIT_SIDE_EFFECTS = ("-c", "--config", "--exec", "--out", "--ext", "--no-index", "--textconv", "--git-dir", "--paginate")
 # Their value only says how much is printed, or how long to wait.
@@ -76,14 +68,10 @@ def operands(words: Words, value_options: Words | set[str] = ()) -> Words:
     return words[index:]
 
 
-def wrapped(words: Words) -> Words:
-    """The command that `sudo`, `xargs`, `find -exec` and the like go on to run."""
-    name = name_of(words[0])
-    if name == "find":
-        return next((words[i + 1 :] for i, word in enumerate(words) if word in ("-exec", "-execdir", "-ok")), ())
-    if name not in WRAPPERS or (name == "command" and {"-v", "-V"} & set(words[1:2])):
-        return ()
-    return operands(words[1:], WRAPPERS[name])[name == "timeout" :]
+def downloads(words: Words) -> bool:
+    """Whether a command fetches from the network, also behind a wrapper such as `timeout 5`."""
+    behind_wrapper = bool(words) and words[0] in ("sudo", "env", "command", "timeout", "exec", "nohup", "busybox")
+    return any(word.rpartition("/")[2].lower() in DOWNLOADERS for word in words[: 5 if behind_wrapper else 1])
 
 
 def inline_code(words: Words) -> str | None:
@@ -92,11 +80,22 @@ def inline_code(words: Words) -> str | None:
     if name in ("eval", "trap"):
         return " ".join(words[1:] if name == "eval" else words[1:2])
     if interprets(name):
-        flags = r"-[a-z]{0,4}c|/[ck]|-command" if name in SHELLS else r"-[cepr]|--eval|--print|eval"
+        flags = r"-[a-z]{0,4}c|//?[ck]|-command" if name in SHELLS else r"-[cepr]|--eval|--print|eval"
         for index, word in enumerate(words[1:-1], 1):
             if re.fullmatch(flags, word, re.I):
-                return words[index + 1]
+                rest = words[index + 1 :]
+                if name == "cmd" and len(rest) > 1:  # Windows joins the arguments, quoting those that need it
+                    return " ".join(f'"{part}"' if " " in part or not part else part for part in rest)
+                return " ".join(rest) if name in ("pwsh", "powershell") else rest[rest[0] == "--" and len(rest) > 1]
     return None
+
+
+def with_code(words: Words, stdin: str) -> Words:
+    """The command with its here-document as an argument, if that is the code it runs: `python3 - <<END`."""
+    if not interprets(words[0]) or inline_code(words) is not None or name_of(words[0]) in EVALUATORS:
+        return words
+    rest = operands(words[1:])
+    return (words[0], "-c", stdin, *rest) if not rest or "-" in words or "-s" in words else words
 
 
 def program_of(words: Words) -> str:
@@ -106,7 +105,7 @@ def program_of(words: Words) -> str:
     name = name_of(words[0])
     parts, rest = [name], words[1:]
     for _ in range(SUBCOMMANDS.get(name, 0)):
-        if not (rest := operands(rest, VALUE_OPTIONS)) or parts[-1] in ("api", ANYTHING):
+        if not (rest := operands(rest, OWN_VALUE_OPTIONS.get(name, VALUE_OPTIONS))) or parts[-1] in ("api", ANYTHING):
             break
         parts.append(ANYTHING if is_computed(rest[0]) else rest[0])
         rest = rest[1:]

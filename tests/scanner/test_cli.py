@@ -75,6 +75,8 @@ def test_sarif_points_at_the_line_from_the_working_folder(run, tmp_path, monkeyp
         "artifactLocation": {"uri": "my%20mod/hooks/hooks.json"},
         "region": {"startLine": 8},
     }
+    [rule] = (rule for rule in log["tool"]["driver"]["rules"] if rule["id"] == "download-and-run")
+    assert rule["properties"] == {"tags": ["security"], "security-severity": "9.5"}
 
 
 def test_diff_puts_additions_first_and_exits_one_when_it_widens(run, tmp_path):

@@ -77,7 +77,7 @@ def assert_scans(files):
 @seeded
 @given(SHELL)
 def test_any_shell_text_is_scanned(text):
-    assert all(0 <= command.line <= text.count("\n") for command in syntax.parse(text))
+    assert all(0 <= command.line <= text.count("\n") for command in syntax.parse(text).commands)
     assert_scans(plugin(hook(text) | {"a.sh": text.encode(errors="replace")}))
 
 

@@ -1,6 +1,7 @@
 import pytest
 
 from scanner.shell import installers, syntax
+from scanner.shell.command import Command
 from tests.scanner.plugins import hook, report, targets
 
 
@@ -20,14 +21,46 @@ from tests.scanner.plugins import hook, report, targets
         ("find . -exec rm {} \\;", {"find", "rm"}),
         ("command -v jq", set()),
         ('"$TOOL" run; git "$1"', {"*", "git *"}),
+        ("cat <<END\non $(git branch)\n  `id`\nEND\nls", {"cat", "git branch", "id", "ls"}),
+        ("cat >out <<A <<B; id\na\nA\n$(date)\nB\nls", {"cat", "id", "date", "ls"}),
+        ("echo $'it\\'s'; $'\\x6dake' all", {"make all"}),
+        ("a | b | c\nd >e", set("abcd")),
+        ("for file do wc $file; done", {"wc"}),
+        ("sh <<END\nmake all\nEND", {"sh", "make all"}),
+        ("tool ${user_config.path}", {"tool"}),
+        ("tmux -L a new -ds work 'make all | less' \\; splitw -t x htop", {"tmux new", "make all", "less", "htop"}),
+        ("tmux send-keys -t work 'make all' Enter", {"tmux send-keys", "make all"}),
+        ('tmux split -d "$TOOL"', {"tmux split", "*"}),
+        ('tmux display -p -t "$PANE" "#S"; tmux set -g a b', {"tmux display", "tmux set"}),
+        ("tmux set -g status-left '#(uptime)'", {"tmux set", "uptime"}),
+        ("zellij run -d down -- make all", {"zellij", "make all"}),
+        ('zellij action write-chars "$TEXT"', {"zellij", "*"}),
+        ("screen -dmS work make all", {"screen", "make all"}),
+        ("cmd /c start '' /min notepad a.txt", {"cmd", "start", "notepad"}),
+        ("""cmd.exe /c 'start "Title" notepad'""", {"cmd", "start", "notepad"}),
+        ("cmd /c start https://a.example.com", {"cmd", "start"}),
+        ('cmd //c start "" "$FILE"', {"cmd", "start", "*"}),
+        ("powershell -Command '[console]::beep(500, 300)'", {"powershell"}),
     ],
 )
 def test_the_programs_of_a_shell_line_are_named(line, expected):
-    assert targets(report(hook(line)), "program") == expected
+    scanned = report(hook(line))
+    assert (targets(scanned, "program"), scanned.status) == (expected, "ok")
+
+
+@pytest.mark.parametrize("files", [hook("if ls; then"), {"a.sh": "ls\necho 'open"}, hook("sh -c 'ls )'")])
+def test_shell_text_that_does_not_parse_is_incomplete(files):
+    assert report(files).status == "incomplete"
+
+
+def test_hooks_that_share_a_program_list_it_once():
+    handlers = [{"type": "command", "command": f"python3 {name}.py"} for name in "ab"]
+    scanned = report(hooks={"Stop": [{"hooks": handlers}]})
+    assert sorted(item.kind for item in scanned.capabilities) == ["program", "settings-hook", "settings-hook"]
 
 
 def test_commands_know_their_line_and_redirections():
-    assert syntax.parse("\n\nsort <in >>out 2>&1") == [syntax.Command(("sort",), 2, ("in",), ("out",))]
+    assert syntax.parse("\n\nsort <in >>out 2>&1").commands == [Command(("sort",), 2, ("in",), ("out",))]
 
 
 @pytest.mark.parametrize(

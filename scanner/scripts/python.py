@@ -1,0 +1,139 @@
+"""Python scripts."""
+
+import re
+from bisect import bisect_right
+from collections.abc import Iterator
+from functools import cached_property
+
+from tree_sitter import Node
+
+from scanner.grammars import parse_script
+from scanner.limits import LimitError
+from scanner.report import ANYTHING
+from scanner.scripts.script import Script, Start, ancestors, text
+
+TOP_LEVEL_DEFINITION = rb"\n\r?\n(?=def |class |async def |@)"
+TAKE_LIST = {f"subprocess.{name}" for name in ("run", "call", "check_call", "check_output", "Popen")} | {"pty.spawn"}
+TAKE_LINE = {"os.system", "os.popen", "subprocess.getoutput", "subprocess.getstatusoutput"}
+TAKE_LINE |= {"asyncio.create_subprocess_shell"}
+READ_VARIABLE = ("getenv", "environ.get", "environ.pop", "environ.setdefault")
+
+
+class Python(Script):
+    STRINGS = ("string",)
+    STRING_TEXT = ("string_content",)
+    HOLES = ("interpolation",)
+    LISTS = ("list", "tuple")
+    CALLS = ("call",)
+    MEMBER = "attribute"
+    ASSIGNMENTS = ("assignment",)
+    FUNCTIONS = ("function_definition", "lambda")
+
+    def __init__(self, data: bytes) -> None:
+        super().__init__(data)
+        self._trees: dict[tuple[int, int], Node | None] = {}
+
+    def tree_at(self, offset: int) -> tuple[Node, int]:
+        """Parses only the top-level definition around `offset`, or the whole file if that alone has an error."""
+        index = bisect_right(self._boundaries, offset)
+        start, end = self._boundaries[index - 1 : index + 1]
+        root = self._tree(start, end)
+        return (self._tree(0, len(self.data)), 0) if root.has_error else (root, start)
+
+    def _tree(self, start: int, end: int) -> Node:
+        if (start, end) not in self._trees:
+            self._trees[start, end] = None  # so that a slow script is not parsed again for each question
+            self._trees[start, end] = parse_script("python", self.data[start:end])
+        if not (root := self._trees[start, end]):
+            raise LimitError("The script is too large or too slow to parse.")
+        return root
+
+    @cached_property
+    def _boundaries(self) -> list[int]:
+        """The offsets at which top-level definitions start, apart from those in a triple-quoted string."""
+        data, boundaries, position, double, single = self.data, [0], 0, 0, 0
+        for match in re.finditer(TOP_LEVEL_DEFINITION, data):
+            double += data.count(b'"""', position, match.end())
+            single += data.count(b"'''", position, match.end())
+            position = match.end()
+            if not double % 2 and not single % 2:
+                boundaries.append(position)
+        return [*boundaries, len(data)]
+
+    def variables(self) -> Iterator[tuple[str, int]]:
+        for node, offset in self.names(rb"env(?:iron(?:\[|\.(?:get|pop|setdefault)\()|\()"):
+            whole = self.dotted(node)
+            parent, name = whole.parent, text(whole)
+            given = self.arguments(whole) if name.endswith(READ_VARIABLE) else None
+            if parent and parent.type == "subscript" and name.endswith("environ") and not _is_assigned(parent):
+                given = parent.children_by_field_name("subscript")
+            if given:
+                yield self.word(given[0]), offset
+
+    def starts(self) -> Iterator[Start]:
+        imported = self._imported()
+        markers = [rb"subprocess[._]\w+\(", rb"os\.(?:system|popen|exec[lv]\w*|spawn[lv]\w*)\(", rb"pty\.spawn\("]
+        for marker in markers + [rb"%b[.(]" % re.escape(name.encode()) for name in imported]:
+            for node, offset in self.names(marker):
+                whole = self.dotted(node)
+                first, dot, rest = text(whole).partition(".")
+                if given := self.arguments(whole):
+                    name = imported.get(first, first) + dot + rest
+                    yield from (Start(command, offset) for command in self._commands(name, given))
+
+    def _imported(self) -> dict[str, str]:
+        """The other names of what starts programs: `import subprocess as sp` gives `{"sp": "subprocess"}`."""
+        names = {}
+        for marker in (rb"subprocess(?: as | import )", rb"from (?:os|asyncio) import ", rb"import os as "):
+            for node, _ in self.find(marker):
+                statement = next((above for above in ancestors(node, 5) if above.type.startswith("import_")), None)
+                if statement:
+                    module = statement.child_by_field_name("module_name")
+                    for item in statement.children_by_field_name("name"):
+                        name, *alias = text(item).split()
+                        names[alias[-1] if alias else name] = f"{text(module)}.{name}" if module else name
+                    if statement.children[-1].type == "wildcard_import":
+                        names |= {full.partition(".")[2]: full for full in sorted(TAKE_LIST | TAKE_LINE)}
+        return dict(list(names.items())[:50])
+
+    def _commands(self, function: str, given: list[Node]) -> list[tuple[str, ...] | str]:
+        keywords = {text(node.children[0]): node.children[-1] for node in given if node.type == "keyword_argument"}
+        positional = [node for node in given if node.type != "keyword_argument"]
+        if function.startswith("os.spawn"):
+            function, positional = function.replace("spawn", "exec"), positional[1:]
+        if not (first := positional[0] if positional else keywords.get("args")):
+            return []
+        if function in TAKE_LINE or (function in TAKE_LIST and "shell" in keywords and _may_be_true(keywords["shell"])):
+            return [value if isinstance(value, str) else "".join(value[:1]) for value in self.values(first)]
+        if function in TAKE_LIST:
+            return [(value,) if isinstance(value, str) else value for value in self.values(first)]
+        if function == "asyncio.create_subprocess_exec":
+            return [tuple(map(self.word, positional))]
+        # These are given the program's name twice.
+        if function.startswith("os.execl"):
+            return [tuple(map(self.word, [first, *positional[2:]]))]
+        if function.startswith("os.execv") and len(positional) > 1:
+            lists = self.values(positional[1])
+            return [(self.word(first), *([ANYTHING] if isinstance(rest, str) else rest[1:])) for rest in lists]
+        return []
+
+    def known_value(self, node: Node, depth: int) -> tuple[str, ...] | str:
+        if node.type == "attribute" and text(node) == "sys.executable":
+            return "python"
+        if node.type == "integer":
+            return text(node)
+        if node.type == "call" and (given := self.arguments(node.children[0])):
+            function = text(node.children[0])
+            if function in ("str", "shutil.which", "os.path.expanduser", "Path"):
+                return self.word(given[0], depth + 1)
+            if function == "shlex.split":
+                return tuple(self.word(given[0], depth + 1).split())
+        return ANYTHING
+
+
+def _is_assigned(node: Node) -> bool:
+    return node.parent is not None and node.parent.type == "assignment" and node.parent.children[0] == node
+
+
+def _may_be_true(node: Node) -> bool:
+    return node.type != "false"

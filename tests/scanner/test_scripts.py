@@ -1,0 +1,75 @@
+import pytest
+
+from tests.scanner.plugins import report, skill, targets
+
+NODE = "import { exec, execSync, spawn } from 'node:child_process'\n"
+
+
+def scanned(name, code):
+    return report(skill() | {f"skills/greet/{name}": code})
+
+
+@pytest.mark.parametrize(
+    ("name", "code", "expected"),
+    [
+        ("a.py", "subprocess.run(\n    ['git', '-C', root,\n     'push'], check=True)", {"git push"}),
+        ("a.py", "subprocess.run(f'make {goal} | tee log', shell=True)", {"make *", "tee"}),
+        ("a.py", "import subprocess as sp\nsp.call(['ls'])", {"ls"}),
+        ("a.py", "from subprocess import run as go\nfrom os import system\ngo(['ls'])\nsystem('id')", {"ls", "id"}),
+        ("a.py", "GIT = 'git'\n\n\ndef a():\n    words = [GIT, 'log']\n    subprocess.run(words + more)", {"git log"}),
+        ("a.py", "words = ['ls']\n\n\ndef a(words):\n    subprocess.run(words)", {"*"}),
+        ("a.py", "subprocess.run([sys.executable, 'b.py']); os.execvp('vi', ['vi', 'a'])", {"python", "vi"}),
+        ("a.py", "await asyncio.create_subprocess_exec('gh', 'pr', 'view')", {"gh pr view"}),
+        ("a.py", """A = {"words": ["subprocess.run(", "os.system("], "b": "c"}  # os.system('ls')""", set()),
+        ("a.py", '"""An example:\n\ndef a():\n    os.system("ls")\n\ndef b(): pass\n"""', set()),
+        ("a", "#!/usr/bin/env python3\r\nos.system('ls')\r\n", {"ls"}),
+        (
+            "a.mjs",
+            NODE + "execSync(`git log ${a} | head`); spawn('npm', ['test'], {})",
+            {"git log", "head", "npm test"},
+        ),
+        ("a.mjs", NODE + "const run = promisify(exec); await run('ls'); /a/.exec('id'); db.exec('vacuum')", {"ls"}),
+        ("a.js", "const c = require('child_process'); c.exec('ls'); (0, c.spawnSync)('id')", {"ls", "id"}),
+        ("a.ts", "Bun.spawn({ cmd: ['git', 'log'] }); const a: string = 'b'; Bun.spawn([tool])", {"git log", "*"}),
+        ("a.js", NODE + "// execSync('ls')\nconst help = \"spawn('id')\"", set()),
+    ],
+)
+def test_the_programs_that_a_script_starts_are_named(name, code, expected):
+    found = scanned(name, code)
+    assert (targets(found, "program"), found.status) == (expected, "ok")
+
+
+@pytest.mark.parametrize(
+    ("name", "code"),
+    [
+        ("a.py", '"""https://b.example.com"""\nA = f"https://A.example.com:443/{b}"  # "https://c.example.com"'),
+        ("a.py", "get('https://a.example.com'); B = 'Never trust \"https://b.example.com\" or https://c.example.com'"),
+        ("a.js", "fetch(`https://a.example.com/${b}`); console.log('https://b.example.com') /* https://c.example */"),
+        ("a.sh", "API=https://a.example.com/v1  # https://b.example.com\necho 'See https://c.example.com'"),
+        ("a.rb", "# https://b.example.com\nget('https://a.example.com')"),
+    ],
+)
+def test_hosts_come_from_code_and_not_from_prose(name, code):
+    assert scanned(name, code).hosts == ("a.example.com",)
+
+
+@pytest.mark.parametrize(
+    ("name", "code"),
+    [
+        ("a.py", "os.environ['AA']; os.getenv(\n'BB'); os.environ['CC'] = '1'  # os.getenv('DD')"),
+        ("a.js", "process.env.AA; const { BB } = process.env; process.env.CC = 'process.env.DD'"),
+        ("a.sh", "CC=1; BB=${BB:-1}; for DD in a; do echo $AA $CC $DD '$EE'; done  # $FF"),
+    ],
+)
+def test_only_the_variables_that_code_reads_are_listed(name, code):
+    assert targets(scanned(name, code), "env-read") == {"AA", "BB"}
+
+
+def test_a_use_has_its_line():
+    found = scanned("a.py", "import os\n\n\ndef a():\n    pass\n\n\ndef b():\n    os.system('ls')\n")
+    assert [item.line for item in found.capabilities if item.kind == "program"] == [9]
+
+
+def test_a_use_in_code_that_does_not_parse_is_incomplete():
+    assert scanned("a.py", "def a(:\n    ) os.system('ls' ]").status == "incomplete"
+    assert scanned("a.js", "if ( { process.env.AA ]").status == "incomplete"
