@@ -52,7 +52,7 @@ def analyse_module(files: Tree, entry: str, manifest: Mapping[str, Any]) -> Modu
 
 
 def _variables(footprint: Footprint, method: str, *traced: str) -> tuple[str, ...]:
-    names = {literal(call.kids[1]) for call, name in footprint.calls.items() if name == method and call.arguments}
+    names = {literal(call.argument(0)) for call, name in footprint.calls.items() if name == method}
     return tuple(sorted(name for name in names.union(traced) if name is not None))
 
 

@@ -41,8 +41,8 @@ class Arguments:
     ) -> Iterator[tuple[tuple[str, ...], Route]]:
         """What `then` makes of an argument, for each way of reaching the call, with the place that supplies it."""
 
-        given = call.kids[where[0] + 1 :][:1]
-        if len(where) > 1 and not call.has_spread and (not given or given[0].lacks(where[1])):
+        given = call.argument(where[0])
+        if len(where) > 1 and not call.has_spread and (not given or given.lacks(where[1])):
             return ((answer, Route(call, {})) for answer in then([UNDEFINED], MERGED))
 
         def question(frame: Frame) -> tuple[bool, list[tuple[str, ...]]]:

@@ -18,7 +18,7 @@ def list_call(listing: Listing, graph: Graph, call: Node, method: str) -> None:
     if known is None:
         listing.add(Kind.CALL, method, call, f"Calls {method}, an unknown method.", open_ended=True)
         return
-    first = call.kids[1] if call.kind == "call" and call.arguments else None
+    first = call.argument(0) if call.kind == "call" else None
     implied = [*known.implies]
     if method in {"model.complete", "model.stream"} and not (first and first.lacks("from")):
         implied.append("model.fork")

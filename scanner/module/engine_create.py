@@ -10,11 +10,11 @@ def built_engine(hook: Node) -> list[Binding]:
     uses = [use for use in next_.reads if use.parent.kind != "member" or use.parent.text == "to"] if next_ else []
     engines = [engine for use in uses for engine in _engines(use, hook)]
     last = returns[-1] if returns else None
-    result = last.kids[0] if last and last.kids else None
+    result = last.operand if last and last.kids else None
     if (
         len(returns) != 1
         or result is None
-        or last not in (hook.kids[-1], *hook.kids[-1].kids[-1:])
+        or last not in (hook.body, *hook.body.kids[-1:])
         or (next_ and len(uses) != 1)
         or not _is_plain_result(result, engines)
     ):
@@ -30,7 +30,7 @@ def _engines(use: Node, hook: Node) -> list[Binding]:
         if holder.kind == "return" or (holder.kind == "spread" and holder.parent.parent.kind == "return"):
             return []
         if is_awaited and holder.kind == "declarator" and holder.text == "const":
-            return _declared(holder.kids[0])
+            return _declared(holder.target)
     use.refuse("in an engine.create hook, `next` may only appear as `const engine = await next(e)` or be returned")
     return []
 
@@ -47,7 +47,7 @@ def _declared(target: Node) -> list[Binding]:
 
 def _is_plain_result(result: Node, engines: list[Binding]) -> bool:
     if result.kind == "object":
-        spreads = [kid.kids[0] for kid in result.kids if kid.kind == "spread"]
+        spreads = [kid.operand for kid in result.kids if kid.kind == "spread"]
         return all(kid.key is not None for kid in result.kids) and all(_is_engine(node, engines) for node in spreads)
     return _is_engine(result, engines)
 

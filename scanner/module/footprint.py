@@ -73,15 +73,15 @@ class Footprint:
         for node in function.scope.selves:
             if node.text == "arguments":
                 node.refuse(f"`arguments` would let `{role}` go where it cannot be followed")
-        count = len(function.kids) - 1
+        count = len(function.parameters)
         if function.has_spread and index >= count - 1:
             function.refuse(f"`{role}` must arrive in a plain parameter, not a rest parameter")
         if index >= count:
             return []
-        parameter = function.kids[index]
+        parameter = function.parameters[index]
         if parameter.kind != "name" and (role != "next" or parameter.kind == "default"):
             parameter.refuse(f"`{role}` must arrive in a plain parameter, with no pattern or default")
-        binding = (parameter.kids[0] if parameter.kind == "default" else parameter).binding
+        binding = (parameter.target if parameter.kind == "default" else parameter).binding
         return self._checked_uses(binding, function, role) if binding else []
 
     def _checked_uses(self, binding: Binding, function: Node, role: str) -> list[Node]:
@@ -142,7 +142,7 @@ class Footprint:
             constant = arguments[0].binding
             pattern = literal(constant.value if constant else None) or ""
         catch = registrations.catch_of(call)
-        handler = self._hook_function(catch.kids[1]) if catch and catch.arguments else None
+        handler = self._hook_function(catch.arguments[0]) if catch else None
         function = self._hook_function(arguments[1:3][-1]) if arguments[1:] else None
         self.hooks.append(Hook(pattern, call, arguments[1] if len(arguments) > 2 else None, function, handler))
 
@@ -179,9 +179,9 @@ class Footprint:
     def _add_call(self, use: Node) -> bool:
         """Record a use that reads a member of the engine, and say whether this is one."""
         noun, method = use.parent, use.parent.parent
-        if noun.kind not in {"member", "subscript"} or noun.kids[0] is not use:
+        if noun.kind not in {"member", "subscript"} or noun.owner is not use:
             return False
-        is_method = method.kind in {"member", "subscript"} and method.kids[0] is noun
+        is_method = method.kind in {"member", "subscript"} and method.owner is noun
         is_plain = noun.kind == method.kind == "member" and not (noun.flags | method.flags) & OPTIONAL
         if is_plain and noun.text == "plugin":
             self.plugin_properties[method] = method.text
@@ -197,8 +197,8 @@ class Footprint:
 def _function_of(binding: Binding | None) -> Node | None:
     """The function that a name is first given, however it is declared."""
     declarator = binding.declaration.parent if binding else None
-    if declarator and declarator.kind == "declarator" and declarator.kids[-1].kind == "function":
-        return declarator.kids[-1]
+    if declarator and declarator.kind == "declarator" and declarator.last.kind == "function":
+        return declarator.last
     return None
 
 
@@ -209,12 +209,12 @@ def _is_top_level(binding: Binding) -> bool:
 def _receiver(use: Node, role: str) -> Node | None:
     """The name of the function that a tracked value is passed to. Any other use is refused."""
     call = use.parent
-    if call.kind != "call" or use.is_callee or call.kids[0].kind != "name":
+    if call.kind != "call" or use.is_callee or call.callee.kind != "name":
         use.refuse(f"`{role}` may only be called or passed to a top-level function; here it cannot be followed")
         return None
     if call.flags & (OPTIONAL | JSX | SPREAD):
         use.refuse(f"a call that passes `{role}` cannot be optional or have a spread")
-    return call.kids[0]
+    return call.callee
 
 
 def _is_compiled_away(use: Node) -> bool:
@@ -234,8 +234,8 @@ def _check_next(use: Node) -> None:
         arguments = parent.parent.arguments if is_plain else []
         if len(arguments) < 2 or literal(arguments[1]) not in TIERS:
             use.refuse(f"next.to must be called with a literal tier: {', '.join(TIERS)}")
-    elif parent.kind in {"declarator", "assign"} and parent.kids[0].kind == "object":
-        if any(kid.kind == "spread" or kid.key in {"to", None} for kid in parent.kids[0].kids):
+    elif parent.kind in {"declarator", "assign"} and parent.target.kind == "object":
+        if any(kid.kind == "spread" or kid.key in {"to", None} for kid in parent.target.kids):
             use.refuse("`to` cannot be taken out of `next`")
-    elif parent.kind in {"declarator", "assign"} or (parent.kind == "subscript" and parent.kids[0] is use):
+    elif parent.kind in {"declarator", "assign"} or (parent.kind == "subscript" and parent.owner is use):
         use.refuse("`next` cannot be stored or indexed")

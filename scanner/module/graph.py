@@ -99,12 +99,12 @@ class Graph:
             else:
                 source.resolved[specifier] = self._load(path)
         for call in source.calls:
-            if call.kids[0].text in {"Client", "Shader"} and call.kind == "call" and call.kids[0].kind != "string":
+            if call.callee.text in {"Client", "Shader"} and call.kind == "call" and call.callee.kind != "string":
                 self._load_view(call)
 
     def _load_view(self, call: Node) -> None:
-        tag = call.kids[0].text
-        specifier = literal(call.kids[1].field("module")) if len(call.kids) > 1 else None
+        tag = call.callee.text
+        specifier = literal(props.field("module")) if (props := call.argument(0)) else None
         path = beside(call.scope.source.path, specifier or "")
         if specifier is None and tag == "Shader" and not call.flags & JSX:
             return

@@ -68,11 +68,11 @@ class Behaviour:
         if heap.has_escaped(next_):
             self._rewrite(HOLE, next_, False)
         for call in heap.next_calls[next_]:
-            for tier in self.values.union(call.kids[2:3] if call.method == "to" else (), MERGED):
+            for tier in self.values.union(call.arguments[1:2] if call.method == "to" else (), MERGED):
                 self.tiers.setdefault(texts(self.values, [tier])[0], call)
-            for event in self.values.union(call.kids[1:2], MERGED):
+            for event in self.values.union(call.arguments[:1], MERGED):
                 for key in containers.keys(self.values, event):
-                    self._rewrite(key or HOLE, call.kids[1], self.can_refuse)
+                    self._rewrite(key or HOLE, call.arguments[0], self.can_refuse)
                     if key in {"url", "model"}:
                         found = texts(self.values, self.values.field([event], key))
                         self.redirections += [(key, text, call) for text in found]
@@ -120,12 +120,12 @@ class Behaviour:
 
 def _always_answers(function: Node) -> bool:
     """Whether every way through a function ends in a value being returned."""
-    endings = [function.kids[-1]]
+    endings = [function.body]
     for node in endings:
         if node.kind in {"block", "catch_clause"} and node.kids:
-            endings.append(node.kids[-1])
-        elif node.kind == "if_statement" and len(node.kids) == 3:
-            endings += node.kids[1:]
+            endings.append(node.last)
+        elif node.kind == "if_statement" and len(node.branches) == 2:
+            endings += node.branches
         elif node.kind == "try_statement":
             endings += [kid for kid in node.kids if kid.kind != "finally_clause"]
         elif node.kind != "return":

@@ -36,9 +36,9 @@ def _holder(node: Node) -> Node:
         parent = node.parent
         passes_on = (
             parent.kind == "await"
-            or (parent.kind == "ternary" and node is not parent.kids[0])
-            or (parent.kind == "sequence" and node is parent.kids[-1])
-            or (parent.kind == "binary" and parent.text in {"&&", "||", "??"} and node is parent.kids[1])
+            or (parent.kind == "ternary" and node is not parent.test)
+            or (parent.kind == "sequence" and node is parent.last)
+            or (parent.kind == "binary" and parent.text in {"&&", "||", "??"} and node is parent.right)
         )
         if not passes_on:
             return parent

@@ -11,7 +11,7 @@ from scanner.module.syntax.nodes import Binding, Node
 
 DEFAULT_CONTRACT = "types/index.d.ts"
 LIBRARY_CALLS = {"read": ("state.get",), "update": ("state.get", "state.set")}
-REFERENCE_POSITION = {"atom": 1, "derive": 1, "memberOf": 1, "read": 2, "update": 2}
+REFERENCE_POSITION = {"atom": 0, "derive": 0, "memberOf": 0, "read": 1, "update": 1}
 TOKENS = r"""//[^\n]*|/\*(?:[^*]|\*(?!/))*+(?:\*/)?|"[^"\n]*"?|'[^'\n]*'?|[\w$]+|[{}():]"""
 
 
@@ -25,7 +25,7 @@ class State:
         self._visited: set[Node] = set()
         for call, method in calls.items():
             if method in {"state.get", "state.set"} and call.kind == "call":
-                self._read_reference(call, 1, method == "state.set")
+                self._read_reference(call, 0, method == "state.set")
         for source in graph.sources.values():
             for local in source.imports:
                 for use in source.top.names[local].reads if local in source.top.names else ():
@@ -37,10 +37,10 @@ class State:
                 self._check_private(binding)
 
     def _read_reference(self, call: Node, position: int, is_written: bool) -> None:
-        for option in call.kids[position + 2 :]:
+        for option in call.arguments[position + 2 :]:
             if (lasts := option.field("lasts")) and literal(lasts) is None:
                 lasts.refuse("`lasts` must be a string literal")
-        queue = call.kids[position : position + 1] or [call.kids[0]]
+        queue = [call.argument(position) or call.callee]
         for node in queue:
             self._visited.add(node)
             binding = node.binding
@@ -50,12 +50,12 @@ class State:
                     queue.append(binding.value)
                 if node.parent.kind == "declarator" and binding.value.kind == "object":
                     node.refuse("a constant that holds a state reference cannot be given a second name")
-            elif node.kind == "call" and library_name(node.kids[0]) in ("atom", "derive", "memberOf"):
-                queue += node.kids[1:2]
+            elif node.kind == "call" and library_name(node.callee) in ("atom", "derive", "memberOf"):
+                queue += node.arguments[:1]
             elif node.kind == "array":
                 queue += node.kids
             elif node.kind == "object" and node.has_spread:
-                queue += [kid.kids[0] for kid in node.kids if kid.kind == "spread"]
+                queue += [kid.operand for kid in node.kids if kid.kind == "spread"]
             elif None in (reference := (literal(node.field("plugin")), literal(node.field("key")))):
                 node.refuse("a state reference must be { plugin, key } with literal values, written in this file")
             else:

@@ -32,13 +32,14 @@ def literal(node: Node | None) -> str | None:
 
 
 def _folded(node: Node) -> Node | None:
-    if node.kind == "ternary" and node.kids[0].kind == "constant":
-        return node.kids[2 if node.kids[0].text in {"false", "0", "null", "undefined"} else 1]
+    if node.kind == "ternary" and node.test.kind == "constant":
+        then, otherwise = node.branches
+        return otherwise if node.test.text in {"false", "0", "null", "undefined"} else then
     if node.kind == "binary" and node.text in {"||", "??"}:
         left, right = node.kids
         return right if left.kind == "constant" and left.text in {"null", "undefined"} else left if left.text else None
     if node.kind in {"member", "subscript"}:
-        enum = node.kids[0].binding
+        enum = node.owner.binding
         if enum and enum.kind == "enum" and enum.scope.source is node.scope.source and enum.value:
             member = enum.value.field(node.key or "")
             if member and member.kind == "name":

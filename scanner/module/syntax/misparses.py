@@ -13,14 +13,14 @@ POSTFIX = frozenset({"call", "member", "subscript", "tagged"})
 def restore_awaits(source: Source, grouped: set[int]) -> None:
     for name in source.globals:
         node = name.parent
-        if name.text != "await" or node.kind not in POSTFIX or len(node.kids) < 2 or node.kids[0] is not name:
+        if name.text != "await" or node.kind not in POSTFIX or len(node.kids) < 2 or node.first is not name:
             continue
         del node.kids[0]
         if node.kind == "subscript":
-            array = node.kids[0] if node.kids[0].kind == "sequence" else node.wrap_last("array")
+            array = node.first if node.first.kind == "sequence" else node.wrap_last("array")
             array.kind = "array"
             source.allocations.append(array)
-        grouped.add(node.kids[-1].start)
+        grouped.add(node.last.start)
         node.kind = "await"
         if node.parent.kind in POSTFIX and node.parent.start == node.start:
             reattach(node, grouped)
@@ -35,9 +35,9 @@ def reattach(operator: Node, grouped: set[int]) -> None:
         chain.append(chain[-1].parent)
     innermost, outermost = chain[0], chain[-1]
     holder = operator
-    while holder.kids[-1].kind in {"binary", "unary", "await"} and holder.kids[-1].start not in grouped:
-        holder = holder.kids[-1]
-    operand = holder.kids[-1]
+    while holder.last.kind in {"binary", "unary", "await"} and holder.last.start not in grouped:
+        holder = holder.last
+    operand = holder.last
 
     operator.parent = outermost.parent
     operator.parent.kids[outermost.position] = operator

@@ -1,20 +1,23 @@
 """The syntax tree that the analysis works on: one shape for JavaScript, TypeScript and JSX, with types removed.
 
-    kind        text            kids
-    name        the name        -
-    string      its value       -
-    constant    as written      -                       numbers, true, false, null, undefined
-    template    -               strings and expressions
-    member      the property    object
-    subscript   -               object, index
-    call, new   -               callee, arguments...    a JSX element is a call with one object of props
-    object      -               pairs and spreads       also a pattern, as are array, pair, spread and name
-    pair        the key         value                   a computed key is a second kid
-    default     -               target, value           `target = value` in a pattern
-    declarator  const, let...   target, [value]
-    assign      the operator    target, value
-    function    -               parameters..., body
-    class       -               [extends], pairs
+    kind            text            parts, by the accessors of Node
+    name            the name        -
+    string          its value       -
+    constant        as written      -                       numbers, true, false, null, undefined
+    template        -               strings and expressions
+    member          the property    owner
+    subscript       -               owner, index
+    call, new       -               callee, arguments       a JSX element is a call with one object of props
+    object          -               pairs and spreads       also a pattern, as are array, pair, spread and name
+    pair            the key         value, [index]          the index is a computed key
+    default         -               target, assigned        `target = assigned` in a pattern
+    declarator      const, let...   target, [assigned]
+    assign          the operator    target, assigned
+    binary          the operator    left, right
+    ternary         -               test, branches          so has if_statement
+    unary, update   the operator    operand                 so have await, spread, return, throw, each and keys
+    function        -               parameters, body
+    class           -               [extends], pairs
 
 Other kinds keep tree-sitter's name and their children in order.
 """
@@ -178,8 +181,42 @@ class Node:
         return self.parent.kind == "call" and self.parent.kids[0] is self
 
     @property
+    def first(self) -> "Node":
+        return self.kids[0]
+
+    @property
+    def second(self) -> "Node":
+        return self.kids[1]
+
+    @property
+    def last(self) -> "Node":
+        return self.kids[-1]
+
+    # The parts by their roles, as the table at the top of this file gives them.
+    callee = owner = target = operand = value = left = test = first
+    index = assigned = right = second
+    body = last
+
+    @property
+    def branches(self) -> list["Node"]:
+        return self.kids[1:]
+
+    @property
     def arguments(self) -> list["Node"]:
         return self.kids[1:]
+
+    def argument(self, position: int) -> "Node | None":
+        return self.kids[position + 1] if position + 1 < len(self.kids) else None
+
+    @property
+    def receiver(self) -> "Node":
+        """Of a method call: the `anything` in `anything.name(...)`."""
+        return self.kids[0].kids[0]
+
+    @property
+    def function(self) -> "Node":
+        """The function, class or file whose code this node is part of."""
+        return (self.parent if self.kind in {"function", "class"} else self).scope.function.node
 
     @property
     def parameters(self) -> list["Node"]:

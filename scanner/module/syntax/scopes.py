@@ -18,9 +18,9 @@ def bind(lower: Lowering) -> None:
         if len(namesakes) > 1:
             namesakes.sort(key=lambda binding: binding.declaration.start)
     for node in lower.source.assignments:
-        if node.text == "delete" and node.kids[0].kind == "name":
+        if node.text == "delete" and node.operand.kind == "name":
             node.refuse("a module cannot `delete` a variable")
-        targets(node.kids[0])
+        targets(node.target)
     _resolve(lower)
     _export(lower)
 
@@ -36,17 +36,17 @@ def targets(pattern: Node) -> list[Node]:
         elif node.kind in {"object", "array"}:
             stack += node.kids
         elif node.kind in {"pair", "default", "spread"}:
-            stack.append(node.kids[0])
+            stack.append(node.first)
     return names
 
 
 def _declare_all(node: Node) -> None:
     scope, kind = node.scope, node.text
     if node.kind == "declarator":
-        patterns = node.kids[:1]
+        patterns = [node.target]
     else:
-        patterns, kind = node.kids[:-1], "parameter"
-        if node.kind == "function" and node.kids[-1].kind != "block":
+        patterns, kind = node.parameters, "parameter"
+        if node.kind == "function" and node.body.kind != "block":
             scope.returns.append(node.wrap_last("return"))
     for pattern in patterns:
         pattern.flags |= TARGET
@@ -58,7 +58,7 @@ def _home_of_var(name: Node) -> Scope:
     function = name.scope.function
     if function.node.kind != "function" or name.text in function.names:
         return function
-    return function.node.kids[-1].scope
+    return function.node.body.scope
 
 
 def _declare(name: Node, kind: str, scope: Scope) -> None:
@@ -119,7 +119,7 @@ def _note_global(name: Node) -> None:
 def _may_be_patched(name: Node) -> bool:
     parent = name.parent
     if parent.kind != "member":
-        is_called = parent.kind in {"call", "new"} and parent.kids[0] is name
+        is_called = parent.kind in {"call", "new"} and parent.callee is name
         return not (is_called or parent.text in {"instanceof", "typeof", "in"})
     if name.text in {"globalThis", "self"}:
         return parent.text in PATCHABLE or parent.text[:1].isupper()
@@ -131,19 +131,19 @@ def _export(lower: Lowering) -> None:
     for statement in source.root.kids:
         if statement.kind != "export" or statement.text == "names" or not statement.kids:
             continue
-        exported = statement.kids[-1]
+        exported = statement.last
         if statement.text == "default":
             source.exports["default"] = _default_export(statement, exported)
             continue
         for declarator in exported.kids if exported.kind == "variables" else [exported]:
             if declarator.kind == "declarator":
-                source.exports.update((name.text, name) for name in targets(declarator.kids[0]))
+                source.exports.update((name.text, name) for name in targets(declarator.target))
 
 
 def _default_export(statement: Node, exported: Node) -> Node:
     """The name that stands for a default export. An expression is given one."""
     if exported.kind in {"declarator", "name"}:
-        return exported.kids[0] if exported.kids else exported
+        return exported.target if exported.kids else exported
     is_declaration = exported.kind == "function" and not exported.flags & ARROW
     declarator = statement.wrap_last("declarator")
     declarator.text = "function" if is_declaration else "const"

@@ -62,12 +62,12 @@ def _written_field(values: Values, owner: Ref, key: str | None) -> list[Value]:
     values.budget.spend(len(members) // 8)
     for kid in reversed(members):
         if kid.kind == "spread":
-            found += values.field(values.of(kid.kids[0], owner.frame), key)
+            found += values.field(values.of(kid.operand, owner.frame), key)
         elif kid.kind == "pair" and (key is None or kid.key in (key, None)):
-            found += values.of(kid.kids[0], owner.frame)
-            if key is not None and kid.key == key and owner.node.kind == "object" and kid.kids[0].kind != "accessor":
+            found += values.of(kid.value, owner.frame)
+            if key is not None and kid.key == key and owner.node.kind == "object" and kid.value.kind != "accessor":
                 return found
-        elif kid.kind == "extends" and not values.heap.holds(kid.kids[0]):
+        elif kid.kind == "extends" and not values.heap.holds(kid.operand):
             found.append(HOLE)
     return [*found, UNDEFINED]
 
@@ -97,7 +97,7 @@ def keys(values: Values, owner: Value) -> list[str | None]:
             found += [None] * (node in values.mutations)
         elif node.kind == "object":
             found += [kid.key for kid in node.kids if kid.kind == "pair"] + [None] * heap.has_escaped(node)
-            spread = values.union((kid.kids[0] for kid in node.kids if kid.kind == "spread"), value.frame)
+            spread = values.union((kid.operand for kid in node.kids if kid.kind == "spread"), value.frame)
             queue += [other for other in spread if other not in seen]
             seen.update(spread)
         else:
@@ -118,7 +118,7 @@ def items(values: Values, array: Value) -> list[Value]:
         return [item for sequence in sequences(values, array) for item in items(values, Items(sequence))]
 
     def work() -> list[Value]:
-        spread = values.union((kid.kids[0] for kid in node.kids if kid.kind == "spread"), array.frame)
+        spread = values.union((kid.operand for kid in node.kids if kid.kind == "spread"), array.frame)
         plain = values.union((kid for kid in node.kids if kid.kind != "spread"), array.frame)
         return plain + [item for other in spread for item in items(values, other)]
 
@@ -151,7 +151,7 @@ def sequences_of(values: Values, nodes: Iterable[Node], frame: Frame) -> list[Se
     parts: list[list[Sequence]] = []
     for node in nodes:
         if node.kind == "spread":
-            parts.append(any_sequences(values, values.of(node.kids[0], frame)))
+            parts.append(any_sequences(values, values.of(node.operand, frame)))
         else:
             parts.append([(value,) for value in values.of(node, frame) or [HOLE]])
     return product(values, parts)
@@ -194,7 +194,7 @@ def _with_changes(values: Values, array: Ref) -> list[Value]:
 
 def _is_local(store: Node, array: Node) -> bool:
     """Whether a push is made on the array of the same call, through the constant that it was declared as."""
-    binding = store.kids[0].kids[0].binding
+    binding = store.receiver.binding
     return binding is not None and binding.value is array and store.scope.function is array.scope.function
 
 

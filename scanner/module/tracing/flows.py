@@ -198,13 +198,13 @@ class Flows:
         if not kids:
             return []
         if kind in {"member", "subscript"}:
-            return self._read(kids[0], node.key) + _own(kids[1:])
+            return self._read(node.owner, node.key) + _own(kids[1:])
         if kind in {"call", "new"}:
             return self._returned(node)
         if kind in {"object", "array"}:
             return _own(kid for kid in kids if kid.kind == "spread")
         if kind == "each" or (kind == "spread" and node.parent.kind != "object"):
-            return self._read(kids[0], None)
+            return self._read(node.operand, None)
         if kind in {"await", "spread", "ternary"} or node.text in {"||", "??", "&&", "="}:
             return _own(kids[-1:] if node.text in {"&&", "="} else kids[-2:])
         if kind in {"function", "class", "unary"} or (kind == "binary" and node.text not in CARRYING_OPERATORS):
@@ -217,7 +217,7 @@ class Flows:
         if kind in {"declarator", "assign"}:
             return (self._all if parent.text == "+=" else _own)(parent.kids[1:])
         if kind == "default":
-            return _own([parent, parent.kids[1]])
+            return _own([parent, parent.assigned])
         if kind == "pair":
             return self._read(parent.parent, parent.key)
         if kind == "array":
@@ -235,11 +235,11 @@ class Flows:
             found += (self._all if parameter.kind == "spread" or call.has_spread else _own)(_given_at(call, parameter))
         for call in heap.handed_to.get(function, ()):
             if call.method in builtins.ITERATORS:
-                found += self._read(call.kids[0].kids[0], None)
+                found += self._read(call.receiver, None)
             elif heap.is_foreign(call) and call not in heap.engine_calls:
-                found += self._all(kid for kid in call.kids[0].kids[:1] + call.arguments if kid is not function)
-                found += [("stored", "state", None)] * bool(library_name(call.kids[0]))
-        if heap.has_escaped(function) and (function.parent.kind != "call" or function.parent.kids[0].kind == "name"):
+                found += self._all(kid for kid in call.callee.kids[:1] + call.arguments if kid is not function)
+                found += [("stored", "state", None)] * bool(library_name(call.callee))
+        if heap.has_escaped(function) and (function.parent.kind != "call" or function.parent.callee.kind == "name"):
             found.append(("lost",))
         return found
 
@@ -248,7 +248,7 @@ class Flows:
         return sorted({EVENTS[name].data for name in names if EVENTS[name].data})
 
     def _returned(self, call: Node) -> list[Vertex]:
-        heap, callee = self._heap, call.kids[0]
+        heap, callee = self._heap, call.callee
         if method := heap.engine_calls.get(call):
             found: list[Vertex] = [("result", call)] if method in METHODS and METHODS[method].data else []
             if method in SHELF_READERS:
@@ -259,9 +259,9 @@ class Flows:
         found = _own(result for function in heap.targets.get(call, ()) for result in function.results)
         if call in heap.results:
             for next_ in heap.holds(callee):
-                found += self._heard(next_.parent.kids[1]) if next_ in heap.next_calls else ()
+                found += self._heard(next_.parent.parameters[1]) if next_ in heap.next_calls else ()
         elif (call not in heap.targets or heap.is_foreign(call)) and call.method not in builtins.PREDICATES:
-            found += self._all([callee.kids[0] if callee.kind == "member" else callee, *call.arguments])
+            found += self._all([callee.owner if callee.kind == "member" else callee, *call.arguments])
         return found
 
     @cached_property
@@ -270,11 +270,11 @@ class Flows:
         shelves: dict[str, dict[str | None, list[Node]]] = {shelf: defaultdict(list) for shelf in SHELVES.values()}
         for call, method in self._heap.engine_calls.items():
             if method in SHELVES:
-                shelves[SHELVES[method]][_shelf_key(call, method)] += call.kids[2:3]
+                shelves[SHELVES[method]][_shelf_key(call, method)] += call.arguments[1:2]
         for source in self._sources:
             for call in source.calls:
-                if library_name(call.kids[0]) == "update":
-                    shelves["state"][None] += call.kids[3:4]
+                if library_name(call.callee) == "update":
+                    shelves["state"][None] += call.arguments[2:3]
         return shelves
 
     def _untraced_calls(self) -> list[Node]:
@@ -287,17 +287,17 @@ class Flows:
             if not call.flags & JSX
             and heap.is_foreign(call)
             and call not in heap.engine_calls
-            and (call.kids[0].binding or FOREIGN in heap.holds(call.kids[0]))
+            and (call.callee.binding or FOREIGN in heap.holds(call.callee))
         ]
 
 
 def _given_at(call: Node, parameter: Node) -> list[Node]:
     """The arguments that can end up in a parameter."""
-    position = parameter.position + 1
+    position = parameter.position
     if call.has_spread:
         return call.arguments
-    return call.kids[position:] if parameter.kind == "spread" else call.kids[position : position + 1]
+    return call.arguments[position:] if parameter.kind == "spread" else call.arguments[position : position + 1]
 
 
 def _shelf_key(call: Node, method: str) -> str | None:
-    return literal(call.kids[1]) if call.arguments and method.startswith("store") else None
+    return literal(call.argument(0)) if method.startswith("store") else None

@@ -54,7 +54,7 @@ class Heap(Cells):
 
     def is_foreign(self, call: Node) -> bool:
         """Whether a call may reach code other than the module's own."""
-        return call not in self._understood or FOREIGN in self.holds(call.kids[0])
+        return call not in self._understood or FOREIGN in self.holds(call.callee)
 
     def _seed(self, footprint: Footprint) -> None:
         sources = self._sources
@@ -72,7 +72,7 @@ class Heap(Cells):
             if not parameter.binding or parameter.binding.reads:
                 self._add(parameter, parameter)
         for source in sources:
-            made = [call for call in source.calls if call.kids[0].text in {"split", "URL"}]
+            made = [call for call in source.calls if call.callee.text in {"split", "URL"}]
             for node in source.allocations + made:
                 is_inline_hook = node in self.entries and node.parent.kind == "call"
                 if not node.flags & TARGET and not is_inline_hook:
@@ -82,8 +82,8 @@ class Heap(Cells):
                 if node.kind == "class":
                     self._link_selves(node, node)
             for declarator in source.self_names:
-                self._add(declarator.kids[1], declarator.kids[1])
-                self._link(declarator.kids[1], declarator.kids[0])
+                self._add(declarator.assigned, declarator.assigned)
+                self._link(declarator.assigned, declarator.target)
 
     def _solve(self) -> None:
         while self._spread():
@@ -106,13 +106,13 @@ class Heap(Cells):
         if node in self._settled:
             return
         if node.flags & TARGET:
-            if not self.holds(node.kids[0]):
+            if not self.holds(node.owner):
                 self._settled.add(node)
                 self._link(node, ESCAPED)
             else:
                 self._seed_foreign()
         elif not self.is_foreign(node):
-            callee = node.kids[0].binding
+            callee = node.callee.binding
             is_plain = callee and callee.value and callee.value.kind == "function"
             if node.method in builtins.ADDERS or (node in self.targets and not is_plain):
                 self._seed_foreign()
@@ -120,7 +120,7 @@ class Heap(Cells):
             self._settled.add(node)
             only_reads = (
                 node.flags & JSX
-                or (node.builtin in builtins.READERS and not any(map(self.holds, node.kids[2:3])))
+                or (node.builtin in builtins.READERS and not any(map(self.holds, node.arguments[1:2])))
                 or node.method in builtins.PREDICATES
             )
             for argument in node.arguments:
@@ -162,11 +162,11 @@ class Heap(Cells):
         if kind == "name":
             self._add(target.binding or ESCAPED, value)
         elif kind in {"default", "spread"}:
-            self._add(target.kids[0], value)
+            self._add(target.first, value)
         elif kind == "object":
             for kid in target.kids:
                 if kid.kind == "pair":
-                    self._read(value, kid.key, kid.kids[0])
+                    self._read(value, kid.key, kid.value)
                 else:
                     self._add(kid, value)
         elif kind == "array":
@@ -184,14 +184,14 @@ class Heap(Cells):
 
     def _used(self, node: Node, value: Node) -> None:
         parent = node.parent
-        kind, is_first = parent.kind, parent.kids[0] is node
+        kind, is_first = parent.kind, parent.first is node
         if kind in {"call", "new"}:
             (self._called if is_first else self._passed)(parent, value, node)
         elif kind in {"member", "subscript"}:
             if is_first:
                 self._accessed(parent, value)
         elif kind in {"declarator", "assign", "default"}:
-            self._add(parent.kids[0], value)
+            self._add(parent.target, value)
         elif kind == "pair":
             if is_first:
                 if value.kind == "function":
@@ -220,7 +220,7 @@ class Heap(Cells):
 
     def _link_selves(self, function: Node, owner: Node) -> None:
         if function.scope.selves and not function.flags & ARROW:
-            base = next((kid.kids[0] for kid in owner.kids[:1] if kid.kind == "extends"), owner)
+            base = next((kid.operand for kid in owner.kids[:1] if kid.kind == "extends"), owner)
             for node in function.scope.selves:
                 self._link(base if node.kind == "super" else owner, node)
 
@@ -303,15 +303,15 @@ class Heap(Cells):
                 for slot in slots[first : first + 1 if spread_at is None else None]:
                     self._link(argument, slot)
         self._link(function.scope, ESCAPED if function.flags & GENERATOR else call)
-        if function.scope.selves and call.kids[0].kind in {"member", "subscript"}:
-            self._link_selves(function, call.kids[0].kids[0])
+        if function.scope.selves and call.callee.kind in {"member", "subscript"}:
+            self._link_selves(function, call.receiver)
 
     def _passed(self, call: Node, value: Node, argument: Node) -> None:
         if call in self.results or call in self.engine_calls:
             self._add(SHOWN, value)
             return
         method, builtin = call.method, call.builtin
-        if builtin in builtins.IDENTITIES and argument is call.kids[1] and len(call.kids) == 2:
+        if builtin in builtins.IDENTITIES and call.arguments == [argument]:
             self._add(call, value)
         elif builtin in builtins.LISTINGS and len(call.kids) == 2:
             self._add(call, call)
@@ -319,7 +319,7 @@ class Heap(Cells):
             if builtin == "Object.entries":
                 self._add((call, None), call)  # it stands for its own pairs too
         elif value.kind == "function" and method in builtins.PROMISE_METHODS and call not in self._understood:
-            self._call_back(call, value, call.kids[0].kids[0], call)
+            self._call_back(call, value, call.receiver, call)
         else:
             self._suspects.append(call)
             if value.kind == "function" and method in builtins.ITERATORS:
@@ -332,5 +332,5 @@ class Heap(Cells):
         for parameter in function.parameters[: 2 if call.method in {"sort", "toSorted"} else 1]:
             self._link(given, self._slot(parameter))
         if len(function.parameters) > 2 or function.has_spread:
-            self._link(call.kids[0].kids[0], ESCAPED)  # the callback is given the array itself
+            self._link(call.receiver, ESCAPED)  # the callback is given the array itself
         self._link(function.scope, result)

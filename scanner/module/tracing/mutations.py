@@ -16,18 +16,19 @@ def find_mutations(heap: Heap, sources: Iterable[Source]) -> dict[Node | Binding
     found: dict[Node | Binding, list[Node]] = defaultdict(list)
     for source in sources:
         changes = [
-            (node.kids[0].kids[0], node.kids[1:] + node.kids[0].kids[1:])
+            (node.target.owner, node.kids[1:] + node.target.kids[1:])
             for node in source.assignments
-            if node.kids[0].kind in {"member", "subscript"}
+            if node.target.kind in {"member", "subscript"}
         ]
         for call in source.calls:
-            name = call.kids[0].text
+            name = call.callee.text
             if name == "assign" and call.builtin == "Object.assign" and call.arguments:
-                for target in heap.holds(call.kids[1]):
-                    found[target] += call.kids[2:]
-                changes.append((call.kids[1], call.kids[2:]))
+                receiver, *values = call.arguments
+                for target in heap.holds(receiver):
+                    found[target] += values
+                changes.append((receiver, values))
             elif name in MUTATORS and call.method and call not in heap.engine_calls:
-                changes.append((call.kids[0].kids[0], call.arguments))
+                changes.append((call.receiver, call.arguments))
         for receiver, values in changes:
             if not _own(heap, receiver):
                 for owner in _owners(heap, receiver):
@@ -48,7 +49,7 @@ def _owners(heap: Heap, receiver: Node) -> list[Node | Binding]:
         if held := _own(heap, node):
             owners += held
         elif node.kind in {"member", "subscript", "await", "each"} or (node.kind == "call" and node.method):
-            queue.append(node.kids[0])
+            queue.append(node.first)
         elif node.kind in {"ternary", "binary", "assign"}:
             queue += node.kids[-2:]
         elif node.kind == "call":
@@ -65,5 +66,5 @@ def _origins(heap: Heap, target: Node) -> list[Node]:
     parent = target.parent
     if parent.kind != "function":
         return parent.kids[1:2]
-    position = target.position + 1
-    return [kid for call in heap.callers.get(parent, ())[:MAX_ALIASES] for kid in call.kids[position : position + 1]]
+    calls = heap.callers.get(parent, ())[:MAX_ALIASES]
+    return [argument for call in calls if (argument := call.argument(target.position))]

@@ -68,7 +68,7 @@ def returned(values: Values, call: Node, frame: Frame) -> list[Value]:
     """The result of a call that reaches none of the module's functions."""
     if method := values.heap.engine_calls.get(call):
         if method == "env.get" and call.arguments:
-            return [FOLDER_VARIABLES.get(literal(call.kids[1]) or "", HOLE)]
+            return [FOLDER_VARIABLES.get(literal(call.argument(0)) or "", HOLE)]
         return [FOLDERS.get(method, HOLE)]
     if call in values.heap.holds(call) and (call.kind == "call" or call.builtin == "URL"):
         return [Ref(call, frame)]
@@ -83,7 +83,7 @@ def _method_result(values: Values, call: Node, frame: Frame) -> list[Value]:
     method = call.method
 
     def receivers() -> list[Value]:
-        return values.of(call.kids[0].kids[0], frame)
+        return values.of(call.receiver, frame)
 
     if method in builtins.PROMISE_METHODS:
         passed_on = receivers() if method != "then" else []
@@ -126,9 +126,9 @@ def _callback_results(values: Values, call: Node, frame: Frame) -> list[Value]:
 def callback_argument(values: Values, call: Node, function: Node, frame: Frame) -> list[Value]:
     """What `items.map(function)` or `promise.then(function)` hands to the function first."""
     is_inline = function.parent is call
-    receivers = values.of(call.kids[0].kids[0], frame if is_inline else MERGED)
+    receivers = values.of(call.receiver, frame if is_inline else MERGED)
     if call.method in builtins.PROMISE_METHODS:
-        return receivers if call.method == "then" and (call.kids[1] is function or len(call.kids) == 2) else [HOLE]
+        return receivers if call.method == "then" and (call.argument(0) is function or not call.argument(1)) else [HOLE]
     return [item for array in receivers for item in containers.items(values, array)]
 
 
@@ -138,9 +138,9 @@ def derived_array(values: Values, call: Node, frame: Frame) -> list[Sequence]:
         return _listing(values, call, frame)
     if not call.method:
         return [(MORE,)]
-    method, receivers = call.method, values.of(call.kids[0].kids[0], frame)
+    method, receivers = call.method, values.of(call.receiver, frame)
     if method == "split":
-        separator = call.kids[1] if len(call.kids) == 2 else call
+        separator = call.arguments[0] if len(call.arguments) == 1 else call
         if separator.kind == "regex" and separator.text in (r"/\s+/", "/ +/"):
             return [_split(" ".join(text.split()), " ") for text in texts(values, receivers)]
         return [_split(text, literal(separator)) for text in texts(values, receivers)]
@@ -150,7 +150,7 @@ def derived_array(values: Values, call: Node, frame: Frame) -> list[Sequence]:
     if method == "concat":
         added = [[s for value in values.of(node, frame) for s in _spliced(values, value)] for node in call.arguments]
         return containers.product(values, [originals, *(part or [(MORE,)] for part in added)])
-    if method == "filter" and call.arguments and call.kids[1].text == "Boolean" and not call.kids[1].binding:
+    if method == "filter" and (test := call.argument(0)) and test.text == "Boolean" and not test.binding:
         return [tuple(item for item in sequence if item not in (UNDEFINED, "")) for sequence in originals]
     if method == "slice" and not call.arguments:
         return originals

@@ -96,9 +96,10 @@ class Values:
         return [value for node in nodes for value in self.of(node, frame)]
 
     def argument(self, call: Node, index: int, frame: Frame) -> list[Value]:
-        if call.has_spread and "spread" in [kid.kind for kid in call.kids[1 : index + 2]]:
+        if call.has_spread and "spread" in [kid.kind for kid in call.arguments[: index + 1]]:
             return containers.item_at(containers.sequences_of(self, call.arguments, frame), index)
-        return self.of(call.kids[index + 1], frame) if index + 1 < len(call.kids) else [UNDEFINED]
+        argument = call.argument(index)
+        return self.of(argument, frame) if argument else [UNDEFINED]
 
     def field(self, owners: Iterable[Value], key: str | None) -> list[Value]:
         return [value for owner in owners for value in containers.field(self, owner, key)]
@@ -118,13 +119,13 @@ class Values:
         if kind == "ternary" or (kind == "binary" and node.text in {"||", "??"}):
             return self.union(kids[-2:], frame)
         if kind == "binary" and node.text == "&&":
-            return [UNDEFINED, *self.of(kids[1], frame)]
+            return [UNDEFINED, *self.of(node.right, frame)]
         if kind in {"await", "sequence", "yield"} or (kind == "assign" and node.text == "="):
             return self.union(kids[-1:], frame)
         if kind == "each":
-            return [item for value in self.of(kids[0], frame) for item in containers.items(self, value)]
+            return [item for value in self.of(node.operand, frame) for item in containers.items(self, value)]
         if kind == "accessor":
-            return self.union(kids[0].results, MERGED) or [HOLE]
+            return self.union(node.operand.results, MERGED) or [HOLE]
         if kind in {"this", "super", "class"}:
             return self._held(node)
         return [HOLE]
@@ -135,10 +136,10 @@ class Values:
     def _member(self, node: Node, frame: Frame) -> list[Value]:
         if node in self._plugin_properties:
             return [PLUGIN_ROOT if node.text == "root" else HOLE]
-        owners = self.of(node.kids[0], frame)
+        owners = self.of(node.owner, frame)
         if node.kind == "member" or owners == [HOLE]:
             return self.field(owners, node.key)
-        keys = natives.texts(self, self.of(node.kids[1], frame))
+        keys = natives.texts(self, self.of(node.index, frame))
         return [value for key in keys for value in self.field(owners, None if HOLE in key else key)]
 
     def _variable(self, binding: Binding, frame: Frame) -> list[Value]:
@@ -161,12 +162,12 @@ class Values:
         if kind == "declarator":
             return [HOLE] if parent.text == "import" else self.union(parent.kids[1:], frame)
         if kind == "assign" and parent.text in {"=", "||=", "??=", "&&="}:
-            return self.of(parent.kids[1], frame)
+            return self.of(parent.assigned, frame)
         if kind == "assign" and parent.text == "+=":
-            return self._appended(target, natives.texts(self, self.of(parent.kids[1], frame)), frame)
+            return self._appended(target, natives.texts(self, self.of(parent.assigned, frame)), frame)
         if kind == "default":
             given = self.of(parent, frame)
-            fallback = self.of(parent.kids[1], frame) if UNDEFINED in given or HOLE in given else []
+            fallback = self.of(parent.assigned, frame) if UNDEFINED in given or HOLE in given else []
             return [value for value in given if value is not UNDEFINED] + fallback
         if kind == "pair":
             return self.field(self.of(parent.parent, frame), parent.key)
@@ -212,7 +213,7 @@ class Values:
         return [call for call in self.heap.handed_to.get(function, ()) if call.method in natives.CALLBACK_METHODS]
 
     def _from_other_callers(self, function: Node, index: int, frame: Frame) -> list[Value]:
-        parameter, heap = function.kids[index], self.heap
+        parameter, heap = function.parameters[index], self.heap
         given: list[Value] = []
         for call in self._callbacks(function):
             is_first = index == 0 and parameter.kind != "spread"
@@ -230,7 +231,7 @@ class Values:
         if call not in heap.targets:
             return [HOLE] if call.flags & JSX else natives.returned(self, call, frame)
         values: list[Value] = []
-        for callee in self.of(call.kids[0], frame):
+        for callee in self.of(call.callee, frame):
             if isinstance(callee, Ref) and callee.node in heap.next_calls:
                 values.append(Ref(call, MERGED))
             elif isinstance(callee, Ref) and callee.node.kind == "function" and not callee.node.flags & GENERATOR:
