@@ -50,7 +50,7 @@ def seed(hosts, plugins):
     from governance.accounts.models import User
     from governance.audit.log import CLI
     from governance.keys import new_token
-    from marketplace.catalog.listings import changing_catalogs
+    from marketplace.catalog.changes import changing_catalogs
     from marketplace.decisions.approval import approve
     from policies.models import Host, HostGroup
     from tests.marketplace.repos import make_release

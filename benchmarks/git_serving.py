@@ -73,7 +73,7 @@ def plugin_files(name, version):
 def fill_catalog(names, hosts):
     """Approve a release of each name, enrol the hosts, and return their git tokens."""
     from governance.audit.log import CLI
-    from marketplace.catalog.listings import changing_catalogs
+    from marketplace.catalog.changes import changing_catalogs
     from marketplace.decisions.approval import approve
     from policies.fleet import enrollment
     from tests.marketplace.repos import make_release

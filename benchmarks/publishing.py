@@ -27,7 +27,7 @@ def measure(plugin_count, group_count):
     from django.db import transaction
 
     from governance.audit.log import CLI
-    from marketplace.catalog.listings import changing_catalogs
+    from marketplace.catalog.changes import changing_catalogs
     from marketplace.decisions.approval import approve
     from marketplace.decisions.revocation import revoke
     from policies.bundles import signing

@@ -47,6 +47,7 @@ CACHES = {
     else {"BACKEND": "django.core.cache.backends.locmem.LocMemCache", "OPTIONS": {"MAX_ENTRIES": 100_000}}
 }
 WORKER_THREADS = env.int("MODGATE_WORKER_THREADS", 4)
+SUPERSEDED_DAYS = env.int("MODGATE_SUPERSEDED_DAYS", 30)
 WEB_THREADS = env.int("MODGATE_WEB_THREADS", 8)
 
 # Address

@@ -32,7 +32,10 @@ def enroll(layout: Layout, url: str, token: str, *, name: str = "", ca_file: Pat
         if key and given["key"] != key:
             raise AgentError("The server's signing key is not the one given with --key. Nothing was changed here.")
         check_url(given["git_url"])
-        save(layout, State(server=server.url, ca_certificates=ca_certificates, serials={}, **given))
+        save(
+            layout,
+            State(server=server.url, ca_certificates=ca_certificates, manifest={}, parts={}, serials={}, **given),
+        )
 
 
 def uninstall(layout: Layout) -> bool:

@@ -17,7 +17,7 @@ from urllib.parse import urlsplit
 
 from agent import __version__
 from agent.errors import AgentError
-from agent.protocol.bundle import MAX_BUNDLE_BYTES
+from agent.protocol.bundle import MAX_ANSWER_BYTES
 from agent.protocol.report import clean_text
 
 SOCKET_TIMEOUT = 15
@@ -119,18 +119,18 @@ class Server:
 
 def _read(response: http.client.HTTPResponse) -> bytes:
     deadline, body = time.monotonic() + DOWNLOAD_TIMEOUT, bytearray()
-    while len(body) <= MAX_BUNDLE_BYTES and (chunk := response.read1(65536)):
+    while len(body) <= MAX_ANSWER_BYTES and (chunk := response.read1(65536)):
         if time.monotonic() > deadline:
             raise TimeoutError("the download is too slow")
         body += chunk
     data = bytes(body)
-    if len(data) <= MAX_BUNDLE_BYTES:
+    if len(data) <= MAX_ANSWER_BYTES:
         if response.length:
             raise EOFError("the connection closed early")
         if response.headers.get("Content-Encoding") == "gzip":
-            data = gzip.GzipFile(fileobj=io.BytesIO(data)).read(MAX_BUNDLE_BYTES + 1)
-    if len(data) > MAX_BUNDLE_BYTES:
-        raise ServerError(f"The server's answer is over {MAX_BUNDLE_BYTES:,} bytes.")
+            data = gzip.GzipFile(fileobj=io.BytesIO(data)).read(MAX_ANSWER_BYTES + 1)
+    if len(data) > MAX_ANSWER_BYTES:
+        raise ServerError(f"The server's answer is over {MAX_ANSWER_BYTES:,} bytes.")
     return data
 
 

@@ -6,11 +6,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from agent.errors import AgentError
 from agent.host import disk
 from agent.host.layout import Layout
-from agent.protocol.bundle import Bundle, verify
+from agent.protocol.bundle import Bundle, Manifest
+from agent.protocol.parts import Parts, assemble, part_hash, part_text
 
 if sys.platform == "win32":
     import msvcrt
@@ -32,13 +34,15 @@ class State:
     token: str = field(repr=False)
     git_token: str = field(repr=False)
     ca_certificates: str = ""
-    # The last good bundle as signed, and the highest serial accepted from each group.
+    # The last good bundle: its manifest, the same as the server signed it, and its parts.
+    manifest: dict[str, Any] = field(default_factory=dict, repr=False)
     signed: str = field(default="", repr=False)
+    parts: Parts = field(default_factory=dict, repr=False)
     etag: str = ""
-    serials: dict[str, int] = field(default_factory=dict)
+    serials: dict[str, int] = field(default_factory=dict)  # the highest accepted from each group
 
     def bundle(self) -> Bundle | None:
-        return verify(self.signed.encode(), self.key)[0] if self.signed else None
+        return assemble(Manifest(**self.manifest), self.parts) if self.manifest else None
 
     def encode(self) -> bytes:
         return json.dumps(vars(self)).encode()
@@ -51,11 +55,22 @@ def state_file(layout: Layout) -> Path:
 def load(layout: Layout) -> State:
     advice = "Run: modgate-agent enroll URL --token TOKEN"
     try:
-        return State(**json.loads(state_file(layout).read_bytes()))
+        return State(**_upgraded(json.loads(state_file(layout).read_bytes())))
     except FileNotFoundError:
         raise NotEnrolled(f"This host is not enrolled. {advice}") from None
-    except (ValueError, TypeError):
+    except (ValueError, TypeError, KeyError):
         raise NotEnrolled(f"{state_file(layout)} is damaged; the policy in place is unchanged. {advice}") from None
+
+
+def _upgraded(stored: dict[str, Any]) -> dict[str, Any]:
+    """Version 0.1.0 kept its whole bundle in `signed`. That becomes one part, so the policy can still be repaired."""
+    if "manifest" in stored or not stored["signed"]:
+        return stored
+    content = json.loads(json.loads(stored["signed"])["payload"])
+    manifest = {"group": content.pop("group"), "serial": content.pop("serial")}
+    text = part_text(content)
+    manifest["parts"] = {"policy": part_hash(text)}
+    return stored | {"manifest": manifest, "parts": {part_hash(text): text}, "signed": "", "etag": ""}
 
 
 def save(layout: Layout, state: State) -> None:

@@ -10,16 +10,17 @@ from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import NamedTuple
 
 from agent import __version__
 from agent.errors import AgentError
 from agent.host import disk, git_credentials, install, inventory, spool
+from agent.host.download import Offer, download
 from agent.host.layout import Layout
 from agent.host.overrides import find_overrides
-from agent.host.server import Reply, Server, ServerError, check_url
+from agent.host.server import Server, ServerError, check_url
 from agent.host.state import NotEnrolled, load, locked, save
-from agent.protocol.bundle import Bundle, BundleError, signed_summary, verify, verify_assignment
+from agent.protocol.bundle import Bundle, BundleError, verify_assignment
+from agent.protocol.parts import REVOCATIONS, attach, reachable
 from agent.protocol.report import Record, clean_text
 
 POLL_SECONDS = 10.0
@@ -45,14 +46,6 @@ def next_delay(failures: int, interval: float = POLL_SECONDS) -> float:
 def _forgets(offered: Bundle, held: Bundle) -> bool:
     older = offered.group == held.group and offered.serial < held.serial
     return older or bool(held.revoked.keys() - offered.revoked.keys())
-
-
-class Offer(NamedTuple):
-    """A bundle with a good signature, and the key to pin if it is accepted."""
-
-    bundle: Bundle
-    key: str
-    reply: Reply
 
 
 class Agent:
@@ -103,8 +96,14 @@ class Agent:
             raise AgentError(message)
 
     def _repair(self) -> None:
-        self._held = self._applied = None
-        bundle = self._held = self.state.bundle()
+        known, self._held, self._applied = self._held, None, None
+        if not known or (known.group, known.serial) != tuple(map(self.state.manifest.get, ("group", "serial"))):
+            try:
+                known = self.state.bundle()
+            except BundleError:
+                self.state = replace(self.state, parts={})  # damaged on disk, so they are all fetched again
+                raise
+        bundle = self._held = known
         if bundle and install.apply(self.layout, bundle, self.state):
             log.warning("Repaired bundle %s: its files had been changed, or were not all in place.", bundle.serial)
         self._applied = bundle
@@ -113,10 +112,10 @@ class Agent:
         # A first round may be a person's `sync` right after a change, which the server's cache could still miss.
         self._poll_failed = True
         offer = self._fetch(fresh=not self.receipt)
-        if offer and self._held and _forgets(offer.bundle, self._held):
+        if offer and self._held and self.state.signed and _forgets(offer.bundle, self._held):
             # Shown what it had signed, a restored server issues a bundle that makes up for the loss.
             try:
-                self.server.post("evidence", signed_summary(self.state.signed.encode(), self._held))
+                self.server.post("evidence", self._evidence())
             except ServerError as error:
                 raise ServerError(f"Bundle {offer.bundle.serial} looks like a replay or a restore. {error}") from error
             offer = self._fetch(fresh=True)
@@ -125,11 +124,16 @@ class Agent:
         self._poll_failed = False
 
     def _fetch(self, fresh: bool) -> Offer | None:
-        reply = self.server.poll(self.state.etag if self._held else "", fresh)
-        return Offer(*verify(reply.body, self.state.key), reply) if reply else None
+        return download(self.server, self.state, self.server.poll(self.state.etag if self._held else "", fresh))
+
+    def _evidence(self) -> bytes:
+        """The signed manifest of the bundle in force, with the parts that list its revocations."""
+        state = self.state
+        roots = [root for name, root in state.manifest["parts"].items() if name == REVOCATIONS]
+        return attach(state.signed.encode(), (state.parts[part] for part in reachable(roots, state.parts)))
 
     def _accept(self, offer: Offer) -> None:
-        state, (bundle, key, reply) = self.state, offer
+        state, bundle = self.state, offer.bundle
         if bundle.group != state.group and bundle.group != self._assigned_group():
             raise BundleError(f"Bundle {bundle.serial} is for another group than this host's, and was refused.")
         if bundle.serial < (highest := state.serials.get(bundle.group, 0)):
@@ -137,9 +141,11 @@ class Agent:
         state = replace(
             state,
             group=bundle.group,
-            key=key,
-            signed=reply.body.decode(),
-            etag=reply.etag,
+            key=offer.key,
+            manifest=vars(offer.manifest),
+            signed=offer.signed,
+            parts=offer.parts,
+            etag=offer.etag,
             serials=state.serials | {bundle.group: bundle.serial},
         )
         try:
@@ -148,7 +154,7 @@ class Agent:
             if load(self.layout) == state:  # it failed between renames, so neither bundle is whole
                 self.state, self._applied = state, None
             raise AgentError(f"Could not apply bundle {bundle.serial}: {error}.") from error
-        self.state, self._applied = state, bundle
+        self.state, self._held, self._applied = state, bundle, bundle
         log.info("Applied bundle %s.", bundle.serial)
 
     def _assigned_group(self) -> str:

@@ -1,4 +1,4 @@
-"""What the server signs and a host verifies: bundles, group assignments and key rotations.
+"""What the server signs and a host verifies: bundles' manifests, group assignments and key rotations.
 
 A signed document is JSON: `format`, `payload` (JSON text), `key`, `signature` and `rotations`. Ed25519 is
 deterministic, so every server node makes the same bytes from the same bundle.
@@ -16,8 +16,8 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey,
 
 from agent.errors import AgentError
 
-FORMAT = 1
-MAX_BUNDLE_BYTES = 32 * 1024 * 1024
+FORMAT = 2
+MAX_ANSWER_BYTES = 32 * 1024 * 1024  # of one response; a bundle may take many
 
 # A bundle is the same on every system. The agent replaces these in the settings and in `.json` files.
 INSTALL_DIR = "${MODGATE_INSTALL_DIR}"
@@ -33,7 +33,7 @@ class BundleError(AgentError):
 
 @dataclass(frozen=True)
 class Bundle:
-    """One host group's policy. `files` maps paths under INSTALL_DIR to text."""
+    """One host group's policy, assembled from its parts. `files` maps paths under INSTALL_DIR to text."""
 
     group: str
     serial: int
@@ -46,20 +46,24 @@ class Bundle:
     executables: list[str] = field(default_factory=list)
 
     def __post_init__(self) -> None:
-        if not isinstance(self.group, str) or type(self.serial) is not int or self.serial < 1:
-            raise BundleError("A bundle needs a group id as text and a positive serial.")
         for path in (*self.files, *self.binaries):
             if not all(_PATH_PART.fullmatch(part) for part in path.split("/")):
                 raise BundleError(f"The bundle's file path {path!r} is not a plain relative path.")
 
 
 @dataclass(frozen=True)
-class Summary:
-    """The part of a bundle that a restored server needs back. Signed apart, so that it fits any proxy's body limit."""
+class Manifest:
+    """The signed half of a bundle. It names its parts by their hashes, so the signature covers them too."""
 
     group: str
     serial: int
-    revoked: dict[str, str]
+    parts: dict[str, str]  # name -> hash
+    # Laid over the parts' settings. The guard's epoch is here, so that a new one changes no part.
+    settings: dict[str, Any] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.group, str) or type(self.serial) is not int or self.serial < 1:
+            raise BundleError("A bundle needs a group id as text and a positive serial.")
 
 
 @dataclass(frozen=True)
@@ -89,40 +93,24 @@ def rotate(old: Ed25519PrivateKey, new: Ed25519PrivateKey) -> Rotation:
     return Rotation(public_key(old), public_key(new), _signature(old, "rotation", public_key(new)))
 
 
-def sign(document: Bundle | Assignment, key: Ed25519PrivateKey, rotations: Sequence[Rotation] = ()) -> bytes:
+def sign(document: Manifest | Assignment, key: Ed25519PrivateKey, rotations: Sequence[Rotation] = ()) -> bytes:
     """Sign with the current key. `rotations` is every rotation so far, oldest first."""
-    payload = _payload(document)
+    payload = json.dumps(vars(document), sort_keys=True, separators=(",", ":"), allow_nan=False)
     envelope = {
         "format": FORMAT,
         "payload": payload,
         "key": public_key(key),
-        "signature": _signature(key, type(document).__name__.lower(), payload),
+        "signature": _signature(key, "bundle" if isinstance(document, Manifest) else "assignment", payload),
         "rotations": [vars(rotation) for rotation in rotations],
     }
-    if isinstance(document, Bundle):
-        envelope["summary_signature"] = _signature(key, "summary", _summary_payload(document))
-    signed = json.dumps(envelope, separators=(",", ":")).encode()
-    if len(signed) > MAX_BUNDLE_BYTES:
-        raise BundleError(f"The bundle is {len(signed):,} bytes; hosts accept {MAX_BUNDLE_BYTES:,}.")
-    return signed
+    return json.dumps(envelope, separators=(",", ":")).encode()
 
 
-def verify(signed: bytes, pinned_key: str) -> tuple[Bundle, str]:
-    """The bundle, and the key to pin from now on. The caller checks the group and the serial."""
+def verify(signed: bytes, pinned_key: str) -> tuple[Manifest, str]:
+    """Returns the manifest, and the key to pin from now on. The caller checks the group and the serial."""
     payload, key = _open(signed, "bundle", pinned_key)
     # A later server may add fields that this agent can do without.
-    return Bundle(**{item.name: payload[item.name] for item in fields(Bundle) if item.name in payload}), key
-
-
-def signed_summary(signed: bytes, bundle: Bundle) -> bytes:
-    """The summary of a verified bundle, as a signed document of its own."""
-    envelope = json.loads(signed)
-    summary = {"payload": _summary_payload(bundle), "signature": envelope.pop("summary_signature", "")}
-    return json.dumps(envelope | summary).encode()
-
-
-def verify_summary(signed: bytes, key: str) -> Summary:
-    return Summary(**_open(signed, "summary", key)[0])
+    return Manifest(**{item.name: payload[item.name] for item in fields(Manifest) if item.name in payload}), key
 
 
 def verify_assignment(signed: bytes, pinned_key: str) -> Assignment:
@@ -130,19 +118,12 @@ def verify_assignment(signed: bytes, pinned_key: str) -> Assignment:
     return Assignment(payload["host"], payload["group"], payload["nonce"])
 
 
-def _payload(document: Bundle | Summary | Assignment) -> str:
-    return json.dumps(vars(document), sort_keys=True, separators=(",", ":"), allow_nan=False)
-
-
-def _summary_payload(bundle: Bundle) -> str:
-    return _payload(Summary(bundle.group, bundle.serial, bundle.revoked))
-
-
 def _open(signed: bytes, kind: str, pinned_key: str) -> tuple[dict[str, Any], str]:
     try:
         envelope = json.loads(signed)
         if envelope["format"] != FORMAT:
-            raise BundleError(f"The {kind} is not in format {FORMAT}, the one this agent reads. Upgrade the agent.")
+            older = "server" if envelope["format"] < FORMAT else "agent"
+            raise BundleError(f"The {kind} is not in format {FORMAT}, the one this agent reads. Upgrade the {older}.")
         key = _follow(pinned_key, [Rotation(**rotation) for rotation in envelope["rotations"]])
         if envelope["key"] != key:
             raise BundleError(f"The {kind}'s signature is by a key that this host does not trust.")

@@ -1,10 +1,6 @@
 """Which approved release each catalog points at: the newest, unless it is pinned or upstream went back."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-from contextvars import ContextVar
 from typing import Any
-from uuid import uuid4
 
 from django.db.models import QuerySet
 
@@ -12,40 +8,10 @@ from governance.audit.log import SYSTEM, Actor, record
 from governance.errors import Conflict
 from governance.events import Event
 from governance.webhooks.delivery import notify
-from governance.write_lock import exclusive
-from marketplace.catalog.signals import catalog_changed
-from marketplace.models import Listing, Marketplace, Plugin, Release, Review, State
+from marketplace.catalog.changes import announce, changing_catalogs
+from marketplace.models import Listing, Marketplace, Plugin, Release, Review, ServedCopy, State
 from marketplace.review.attention import flag, flag_if_unfit
 from marketplace.review.dependencies import dependents, unmet_dependencies
-
-# Marketplaces changed so far in a batch, and whether only automatic approvals changed them.
-_batch: ContextVar[dict[Marketplace, bool] | None] = ContextVar("batch", default=None)
-
-
-@contextmanager
-def changing_catalogs() -> Iterator[None]:
-    """The write lock, with one `catalog_changed` for each marketplace at the end, however many decisions it took."""
-    with exclusive():
-        if _batch.get() is not None:
-            yield
-            return
-        changed: dict[Marketplace, bool] = {}
-        outside = _batch.set(changed)
-        try:
-            yield
-        finally:
-            _batch.reset(outside)
-        for marketplace, automatic in changed.items():
-            marketplace.revision = uuid4()
-            marketplace.save(update_fields=["revision"])
-            catalog_changed.send(Marketplace, marketplace=marketplace, automatic=automatic)
-
-
-@changing_catalogs()
-def announce(marketplace: Marketplace, automatic: bool = False) -> None:
-    changed = _batch.get()
-    assert changed is not None
-    changed[marketplace] = automatic and changed.get(marketplace, True)
 
 
 def offer(review: Review) -> bool:
@@ -54,8 +20,8 @@ def offer(review: Review) -> bool:
     is_newest = review.release_id > (listing.release_id or 0) or review.release_id == review.plugin.latest_id
     if is_newest and not listing.pinned:
         listing.release = review.release
-        listing.save()
-    announce(review.marketplace, review.automatic)
+        _save(listing)
+    announce(review.marketplace, review.plugin, can_wait=review.automatic)
     return listing.release_id == review.release_id
 
 
@@ -72,7 +38,7 @@ def fall_back(marketplace: Marketplace, plugin: Plugin) -> Listing:
             flag_if_unfit(heir)
         else:
             flag(dependents(marketplace, plugin), f"It depends on {plugin}, which was revoked, so it will not load.")
-    announce(marketplace)
+    announce(marketplace, plugin)
     return listing
 
 
@@ -125,14 +91,21 @@ def _point_at(actor: Actor, review: Review, verb: str) -> Listing:
     notify(Event.LISTING_CHANGED, f"{actor} set {listing} to {review.release}.", review.get_absolute_url(), **after)
     if moves:
         flag_if_unfit(review)
-    announce(review.marketplace)
+    announce(review.marketplace, review.plugin)
     return listing
+
+
+def _save(listing: Listing) -> None:
+    """Saves it. A release that is listed again stops counting down to its retirement."""
+    listing.save()
+    copy = ServedCopy.objects.filter(review__marketplace=listing.marketplace_id, review__release=listing.release_id)
+    copy.update(superseded_at=None, retired=False)
 
 
 def _move(actor: Actor, listing: Listing, release: Release | None, pinned: bool, verb: str) -> dict[str, Any]:
     before = {"release": listing.release_id, "pinned": listing.pinned}
     listing.release, listing.pinned = release, pinned
-    listing.save()
+    _save(listing)
     after = {"release": listing.release_id, "pinned": pinned}
     record(actor, Event(f"listing.{verb}"), listing, before=before, after=after)
     return after

@@ -7,7 +7,8 @@ from governance.errors import Conflict
 from governance.events import Event
 from governance.webhooks.delivery import notify
 from governance.write_lock import exclusive
-from marketplace.catalog.listings import changing_catalogs, fall_back, offer
+from marketplace.catalog.changes import changing_catalogs
+from marketplace.catalog.listings import fall_back, offer
 from marketplace.catalog.served_copies import checked_runtime_paths, freeze
 from marketplace.models import Marketplace, Plugin, Release, Review, State
 from marketplace.requests import answers

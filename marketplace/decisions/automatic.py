@@ -2,7 +2,7 @@
 
 from governance.audit.log import SYSTEM
 from governance.errors import Refused
-from marketplace.catalog.listings import changing_catalogs
+from marketplace.catalog.changes import changing_catalogs
 from marketplace.catalog.served_copies import checked_runtime_paths
 from marketplace.decisions.approval import inherited_runtime_paths, take_effect
 from marketplace.models import Review, State

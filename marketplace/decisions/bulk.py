@@ -1,17 +1,17 @@
-"""One decision on many reviews. Each succeeds or fails by itself, and hosts hear of them once."""
+"""One decision on many reviews. Each takes the write lock by itself, so a revocation can come between them."""
 
 from collections.abc import Iterable
 from typing import NamedTuple
 
 from governance.audit.log import Actor
 from governance.errors import Conflict, Refused
-from marketplace.catalog.listings import changing_catalogs
+from marketplace.catalog.changes import changing_catalogs, gathering
 from marketplace.decisions import approval
 from marketplace.models import Review, State
 from marketplace.review.blockers import needs_a_look
 from marketplace.review.dependencies import dependency_names
 
-MAX_BULK = 200  # the write lock is held throughout
+MAX_BULK = 200  # so that the request is answered before a proxy gives up
 VERBS = ("approve", "reject")
 
 
@@ -20,7 +20,7 @@ class BulkResult(NamedTuple):
     error: str = ""
 
 
-@changing_catalogs()
+@gathering()
 def decide_many(actor: Actor, reviews: Iterable[Review], verb: str, reason: str = "") -> list[BulkResult]:
     waiting = list(dict.fromkeys(review.pk for review in reviews))
     if verb not in VERBS:
@@ -41,8 +41,10 @@ def _decide(actor: Actor, review_id: int, verb: str, reason: str) -> BulkResult:
     try:
         if verb == "reject":
             return BulkResult(approval.reject(actor, review.release, review.marketplace, reason=reason))
-        if review.state == State.PENDING and (sentences := needs_a_look(review)):
-            raise Conflict(f"{review.release} must be approved on its own. {' '.join(sentences)}")
-        return BulkResult(approval.approve(actor, review.release, review.marketplace, reason=reason))
+        with changing_catalogs():
+            review.refresh_from_db(fields=["state", "baseline"])
+            if review.state == State.PENDING and (sentences := needs_a_look(review)):
+                raise Conflict(f"{review.release} must be approved on its own. {' '.join(sentences)}")
+            return BulkResult(approval.approve(actor, review.release, review.marketplace, reason=reason))
     except Refused as error:
         return BulkResult(review, str(error))

@@ -8,10 +8,10 @@ from governance.audit.log import Actor, record
 from governance.errors import Conflict
 from governance.events import Event
 from governance.webhooks.delivery import notify
-from marketplace.catalog.listings import changing_catalogs, fall_back
-from marketplace.catalog.signals import revocations_changed
+from marketplace.catalog.changes import announce_revocation, changing_catalogs
+from marketplace.catalog.listings import fall_back
 from marketplace.models import Plugin, Release, Review, Revocation, RevokedRelease, State
-from marketplace.releases.served_tree import code_fingerprint
+from marketplace.releases.served_tree import code_fingerprint, upstream_copy
 from marketplace.requests import answers
 from marketplace.review.attention import flag, flag_automatic_successors
 from marketplace.review.comparison import compare_pending
@@ -42,16 +42,21 @@ def reinstate_plugin(actor: Actor, plugin: Plugin) -> None:
     if not plugin.revocations.of_whole_plugins().update(lifted_at=timezone.now()):
         raise Conflict(f"{plugin} is not revoked as a whole.")
     record(actor, Event.PLUGIN_REINSTATE, plugin, before={"revoked": True}, after={"revoked": False})
-    revocations_changed.send(Revocation)
+    announce_revocation(plugin)
+
+
+def _covering(revocation: Revocation, release: Release) -> RevokedRelease:
+    row = RevokedRelease(revocation=revocation, release=release, code_fingerprint=code_fingerprint(release))
+    row.upstream_digest, row.upstream_skipped = upstream_copy(release.files)
+    del release.files  # a large plugin's lists of files would otherwise all stay in memory
+    return row
 
 
 def _carry_out(actor: Actor, revocation: Revocation, digests: Iterable[str], reason: str) -> Revocation:
     revocation.reason, revocation.actor = checked_text(reason, "a reason for revoking it"), str(actor)
     revocation.save()
-    covered = RevokedRelease.objects.bulk_create(
-        RevokedRelease(revocation=revocation, release=release, code_fingerprint=code_fingerprint(release))
-        for release in Release.objects.filter(digest__in=digests).defer("report")
-    )
+    releases = Release.objects.filter(digest__in=digests).select_related("plugin").defer("report")
+    covered = RevokedRelease.objects.bulk_create(_covering(revocation, release) for release in releases.iterator(5))
     if revocation.release is None:
         record(actor, Event.PLUGIN_REVOKE, revocation.plugin, before={"revoked": False}, after={"reason": reason})
 
@@ -67,7 +72,7 @@ def _carry_out(actor: Actor, revocation: Revocation, digests: Iterable[str], rea
     twins = Review.objects.for_lists().filter(served__code_fingerprint__in={row.code_fingerprint for row in covered})
     flag(twins, f"Its code is that of the revoked {revocation}, under another name or version.")
 
-    revocations_changed.send(Revocation)
+    announce_revocation(revocation.plugin, *(row.release.plugin for row in covered))
     notify(
         Event.RELEASE_REVOKED if revocation.release else Event.PLUGIN_REVOKED,
         f"{revocation} was revoked by {actor}. {revocation.reason}",

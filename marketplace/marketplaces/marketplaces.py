@@ -9,7 +9,7 @@ from governance.audit.log import Actor, record, save_changes
 from governance.errors import Conflict, Refused
 from governance.events import Event
 from governance.write_lock import exclusive
-from marketplace.catalog.listings import announce, changing_catalogs
+from marketplace.catalog.changes import announce_description, changing_catalogs
 from marketplace.decisions.intake import queue_known_plugins
 from marketplace.models import DEFAULT_MARKETPLACE, Marketplace
 
@@ -45,7 +45,7 @@ def update_marketplace(actor: Actor, marketplace: Marketplace, **settings: Any) 
     description, took_new_plugins = marketplace.description, marketplace.takes_new_plugins
     changed = save_changes(actor, Event.MARKETPLACE_UPDATE, marketplace, only_known(settings, SETTINGS))
     if marketplace.description != description:
-        announce(marketplace)
+        announce_description(marketplace)
     if not took_new_plugins:
         queue_known_plugins(marketplace.pk)
     return changed

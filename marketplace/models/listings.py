@@ -20,6 +20,8 @@ class ServedCopy(models.Model):
     dependencies = models.JSONField(default=list)
     programs = models.JSONField(default=list)
     hosts = models.JSONField(default=list)
+    superseded_at = models.DateTimeField(null=True, blank=True, help_text="Since when another release is listed.")
+    retired = models.BooleanField(default=False, help_text="Hosts have moved on, so the guard no longer admits it.")
 
     def __str__(self) -> str:
         return self.version

@@ -39,6 +39,9 @@ class RevokedRelease(models.Model):
     revocation = models.ForeignKey(Revocation, models.CASCADE, related_name="+")
     release = models.ForeignKey("marketplace.Release", models.PROTECT, related_name="+")
     code_fingerprint = models.CharField(max_length=64, db_index=True)
+    # How the guard knows the author's own copy: its served digest, taken without these paths.
+    upstream_digest = models.CharField(max_length=64, default="")
+    upstream_skipped = models.JSONField(default=list)
 
     def __str__(self) -> str:
         return str(self.release)

@@ -11,7 +11,7 @@ from governance.errors import Refused
 from marketplace.models import Release
 from marketplace.releases.store import read_file, tree_of
 from scanner.packaging.entries import MANIFEST
-from scanner.packaging.served_digest import SKIPPED_ANYWHERE, SKIPPED_AT_ROOT, normal_path
+from scanner.packaging.served_digest import SKIPPED_ANYWHERE, SKIPPED_AT_ROOT, normal_path, served_digest
 from scanner.packaging.tree import File, Tree
 
 ATTRIBUTES = ".gitattributes"
@@ -77,6 +77,13 @@ def check_servable(release: Release) -> None:
         for folder in PurePosixPath(folded).parents:
             if other := files.get(str(folder), ""):
                 raise Refused(f"{other} is both a file and a folder of {path}, so it cannot be served.")
+
+
+def upstream_copy(files: dict[str, Any]) -> tuple[str, list[str]]:
+    """The served digest of a release's files as their author ships them, and the paths to skip when checking it."""
+    # Installing its npm dependencies must not make it a different copy.
+    gains_modules = "package.json" in files and not any(path.startswith("node_modules/") for path in files)
+    return served_digest({path: file["sha256"] for path, file in files.items()}), ["node_modules"] * gains_modules
 
 
 def code_fingerprint(release: Release) -> str:

@@ -2,6 +2,9 @@
 
 from typing import Literal, NamedTuple
 
+from django.db.models import F
+
+from governance.jobs.queue import job
 from marketplace.models import Release, Review, State
 from scanner.diff import Diff, diff
 from scanner.report import Severity, Status
@@ -33,10 +36,34 @@ def compare(review: Review) -> None:
 
 
 def compare_pending(plugin_id: int) -> None:
-    """Call when a plugin's baseline or one of its reports may have changed."""
-    for review in Review.objects.filter(plugin_id=plugin_id, state=State.PENDING).select_related("release"):
-        compare(review)
-        review.save(update_fields=["baseline", "widens", "risk"])
+    """Call when a plugin's baseline or one of its reports may have changed. Only its latest release is compared now.
+
+    Superseded ones can be many and large. They count as widening until a job has compared each.
+    """
+    pending = Review.objects.filter(plugin_id=plugin_id, state=State.PENDING)
+    for review in pending.filter(plugin__latest=F("release")):
+        _compare_and_save(review)
+    superseded = pending.exclude(plugin__latest=F("release"))
+    for marketplace_id in set(superseded.values_list("marketplace", flat=True)):
+        trusted = baseline_review(Review(marketplace_id=marketplace_id, plugin_id=plugin_id, release_id=0))
+        baseline = trusted.release_id if trusted else None
+        superseded.filter(marketplace=marketplace_id).update(baseline=baseline, widens=bool(trusted))
+        compare_superseded.enqueue(key=str(plugin_id), plugin_id=plugin_id)
+
+
+@job("review.compare_superseded", bulk=True)
+def compare_superseded(plugin_id: int) -> None:
+    """Compares outside the write lock, and saves a result only if the baseline has not moved meanwhile."""
+    pending = Review.objects.filter(plugin_id=plugin_id, state=State.PENDING)
+    for pk in list(pending.exclude(plugin__latest=F("release")).values_list("pk", flat=True)):
+        if review := pending.filter(pk=pk).first():
+            compare(review)
+            pending.filter(pk=pk, baseline=review.baseline_id).update(widens=review.widens, risk=review.risk)
+
+
+def _compare_and_save(review: Review) -> None:
+    compare(review)
+    review.save(update_fields=["baseline", "widens", "risk"])
 
 
 def capability_diff(old: Release | None, new: Release) -> Diff:

@@ -26,7 +26,8 @@ def open_review(release: Release, marketplace: Marketplace) -> Review:
     # By digest, so that the same bytes stay revoked under another plugin's name too.
     if revoked := RevokedRelease.objects.filter(release__digest=release.digest).select_related("revocation").first():
         revocation = revoked.revocation
-        revocation.releases.add(release, through_defaults={"code_fingerprint": revoked.code_fingerprint})
+        marks = {name: getattr(revoked, name) for name in ("code_fingerprint", "upstream_digest", "upstream_skipped")}
+        revocation.releases.add(release, through_defaults=marks)
         review.state, review.reason = State.REVOKED, revocation.reason
         review.decided_by, review.decided_at = revocation.actor, revocation.created_at
     review.demand = demand_for(release.plugin, marketplace)

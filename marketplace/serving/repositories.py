@@ -54,7 +54,7 @@ def find_release(readable: Container[int], marketplace: str, plugin: str, digest
 @lru_cache(maxsize=32)
 def _catalog(marketplace_id: int, revision: object, base_url: str) -> Repository:
     """`revision` and `base_url` are only the cache's key: the catalog changes when one of them does."""
-    document = catalog_of(Marketplace.objects.get(pk=marketplace_id)).document
+    document = catalog_of(Marketplace.objects.get(pk=marketplace_id), listed_only=True).document
     objects = SingleCommit({CATALOG: File(json.dumps(document, indent=2).encode() + b"\n")})
     return Repository(objects.commit, objects.pack)
 

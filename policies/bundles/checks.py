@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from agent.json_values import listed, section
-from agent.settings.lint import lint_bundle
+from agent.settings.lint import lint
 from agent.settings.plugin_ids import split_id
 from agent.settings.problem import Problem
 from agent.settings.versions import parse_version
@@ -27,7 +27,7 @@ def check(compiled: Compiled, in_force: Policy) -> list[Problem]:
         for problem in selection.problems
     ]
     problems += _cautions(selection.policy, in_force, selection.snapshot)
-    problems += [problem for problem in lint_bundle(compiled.bundle("preview", 1, 0)) if problem.code not in _REWORDED]
+    problems += [problem for problem in lint(compiled.settings(epoch=0)) if problem.code not in _REWORDED]
     problems += _guard_blocks(selection.policy)
     return sorted(problems, key=lambda problem: problem.severity)
 

@@ -1,37 +1,37 @@
-"""Turns a selection into managed settings, and the files that go with them on a host that has the agent."""
+"""Turns a selection into managed settings, and into the parts that go with them on a host that has the agent."""
 
 import json
 from base64 import b64encode
 from collections.abc import Mapping
 from functools import cached_property
-from hashlib import sha256
 from typing import Any
 
 from agent.json_values import section
-from agent.protocol.bundle import INSTALL_DIR, SPOOL_DIR, Bundle
+from agent.protocol.bundle import INSTALL_DIR, SPOOL_DIR
+from agent.protocol.parts import REVOCATIONS
 from agent.settings.merge import ONLY, SEC_DEFAULT, Settings
 from agent.settings.plugin_ids import split_id
+from marketplace.catalog.entries import heading
 from marketplace.models import ServedCopy
 from marketplace.releases.served_tree import served_tree
-from policies.bundles.epoch import Terms
+from policies.bundles.contents import ADMIT_LIST, catalog_path
+from policies.bundles.parts import Piece
 from policies.bundles.selection import Selection
 from policies.bundles.snapshot import Snapshot
+from policies.bundles.trees import CATALOG, Tree, catalog_tree, revocations_tree, withdrawn_tree
 from policies.policy.admission import (
-    ADMIT_LIST_FILE,
     GUARD_ID,
     GUARD_MARKETPLACE,
-    GUARD_NAME,
+    AdmitList,
     guard_marketplace_files,
     guard_options,
 )
 from policies.policy.document import Policy
 from policies.policy.passthrough import without_owned_keys
-from scanner.packaging.discovery import CATALOG
-from scanner.packaging.tree import File
 
 
 def managed_settings(
-    selection: Selection, marketplaces: Settings, guard: Mapping[str, Any], required: list[str]
+    selection: Selection, marketplaces: Settings, guard: Mapping[str, Any], required: list[str], withdrawn: list[str]
 ) -> Settings:
     """Every route to a host goes through here, and the load order is written last, so sec-default is always in it."""
     policy = selection.policy
@@ -56,7 +56,7 @@ def managed_settings(
     }
     return settings | {
         "extraKnownMarketplaces": marketplaces,
-        "enabledPlugins": dict.fromkeys(selection.disabled, False)
+        "enabledPlugins": dict.fromkeys([*selection.disabled, *withdrawn], False)
         | dict.fromkeys([GUARD_ID, *selection.promoted, *required], True),
         "pluginConfigs": {plugin: {"options": values} for plugin, values in options.items()},
         "prependPlugins": [GUARD_ID, SEC_DEFAULT, *selection.prepend],
@@ -68,66 +68,74 @@ class Compiled:
 
     def __init__(self, policy: Policy, snapshot: Snapshot) -> None:
         self.selection = Selection(policy, snapshot)
-        self.admit = self.selection.admit_list()
 
     @cached_property
-    def admit_list(self) -> str:
-        return self.admit.to_json()
+    def admit(self) -> AdmitList:
+        """The whole admit list, for previews."""
+        return self.selection.admit_list()
 
     @cached_property
     def revoked_digests(self) -> set[str]:
-        return {release.digest for release in self.admit.revoked}
-
-    @property
-    def terms(self) -> Terms:
-        return Terms(self.admit.mode, self.admit_list)
+        return {release.digest for release in self.selection.snapshot.revoked_copies}
 
     def settings(self, epoch: int) -> Settings:
+        """The settings as a host has them, once it has put the parts together."""
+        return self._settings(epoch, self.selection.withdrawn)
+
+    @cached_property
+    def policy_part(self) -> Piece:
+        """What the policy itself says. A decision on a plugin that it does not name leaves this as it is."""
+        selection = self.selection
+        catalogs = {catalog_path(name): heading(offer.marketplace) for name, offer in selection.offers.items()}
+        for name, marketplace in map(split_id, selection.promoted):
+            # From a directory catalog, only a plugin that is read in place can leave the user tier.
+            catalogs[catalog_path(marketplace)].setdefault("plugins", {})[name] = {"name": name, "source": f"./{name}"}
+        documents = {ADMIT_LIST: json.loads(selection.own_admit_list().to_json())}
+        return Piece.of({"settings": self._settings(0, []), "documents": documents, "catalogs": catalogs})
+
+    @property
+    def trees(self) -> list[Tree]:
+        marketplaces = [offer.marketplace for offer in self.selection.offers.values()]
+        withdrawn = map(withdrawn_tree, marketplaces if self.selection.policy.refuses else ())
+        return [revocations_tree(), *map(catalog_tree, marketplaces), *withdrawn]
+
+    @property
+    def binding_trees(self) -> list[str]:
+        """The trees whose tightening can stop a loaded mod. Revoking what was never approved needs an exemption."""
+        catalogs = [CATALOG + name for name in self.selection.offers]
+        return [*catalogs, REVOCATIONS] if self.selection.admits_unapproved else catalogs
+
+    @property
+    def promoted_releases(self) -> dict[str, int]:
+        """Release ids by plugin id."""
+        listed = {plugin: self.selection.listed(plugin) for plugin in self.selection.promoted}
+        return {plugin: release.release_id for plugin, release in listed.items() if release}
+
+    def _settings(self, epoch: int, withdrawn: list[str]) -> Settings:
+        selection = self.selection
         marketplaces = {
             name: {"source": {"source": "directory", "path": f"{INSTALL_DIR}/{name}"}, "autoUpdate": True}
-            for name in (GUARD_MARKETPLACE, *self.selection.offers)
+            for name in (GUARD_MARKETPLACE, *selection.offers)
         }
-        guard = guard_options(self.admit, epoch=epoch, spool=SPOOL_DIR)
-        return managed_settings(self.selection, marketplaces, guard, self.selection.required)
+        guard = guard_options(selection.own_admit_list(), epoch=epoch, spool=SPOOL_DIR)
+        return managed_settings(selection, marketplaces, guard, selection.required, withdrawn)
 
-    def bundle(self, group: str, serial: int, epoch: int) -> Bundle:
-        return Bundle(
-            group,
-            serial,
-            self.settings(epoch),
-            files=self._files,
-            revoked=self.selection.snapshot.revoked,
-            binaries={path: b64encode(file.data).decode() for path, file in self._promoted_files.items()},
-            executables=sorted(path for path, file in self._promoted_files.items() if file.executable),
-        )
 
-    @cached_property
-    def fingerprint(self) -> str:
-        # The catalogs name each promoted mod's served version, which stands for its files.
-        rest = [self.settings(epoch=0), self.selection.snapshot.revoked, list(self._files)]
-        digest = sha256(json.dumps(rest, sort_keys=True).encode())
-        for text in self._files.values():
-            digest.update(f"\0{text}".encode())
-        return digest.hexdigest()
+def epoch_settings(epoch: int) -> Settings:
+    return {"pluginConfigs": {GUARD_ID: {"options": {"epoch": str(epoch)}}}}
 
-    @cached_property
-    def _files(self) -> dict[str, str]:
-        guard = guard_marketplace_files() | {f"{GUARD_NAME}/{ADMIT_LIST_FILE}": self.admit_list}
-        files = {f"{GUARD_MARKETPLACE}/{path}": text for path, text in guard.items()}
-        promoted = self.selection.promoted
-        for marketplace, offer in self.selection.offers.items():
-            names = [name for name, home in map(split_id, promoted) if home == marketplace]
-            files[f"{marketplace}/{CATALOG}"] = offer.catalog_text({name: f"./{name}" for name in names})
-        return files
 
-    @cached_property
-    def _promoted_files(self) -> dict[str, File]:
-        """From a directory catalog, only a plugin that is read in place can leave the user tier."""
-        files: dict[str, File] = {}
-        for plugin in self.selection.promoted:
-            name, marketplace = split_id(plugin)
-            release_id = self.selection.offers[marketplace].listed[name].release_id
-            copy = ServedCopy.objects.get(review__marketplace__name=marketplace, review__release_id=release_id)
-            tree = served_tree(copy.review.release, copy.manifest)
-            files |= {f"{marketplace}/{name}/{path}": file for path, file in tree.items()}
-        return files
+def guard_part() -> Piece:
+    return Piece.of(
+        {"files": {f"{GUARD_MARKETPLACE}/{path}": text for path, text in guard_marketplace_files().items()}}
+    )
+
+
+def promoted_part(plugin_id: str, release_id: int) -> Piece:
+    name, marketplace = split_id(plugin_id)
+    copy = ServedCopy.objects.get(review__marketplace__name=marketplace, review__release_id=release_id)
+    files = {
+        f"{marketplace}/{name}/{path}": file for path, file in served_tree(copy.review.release, copy.manifest).items()
+    }
+    binaries = {path: b64encode(file.data).decode() for path, file in files.items()}
+    return Piece.of({"binaries": binaries, "executables": sorted(path for path in files if files[path].executable)})

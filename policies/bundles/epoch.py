@@ -1,10 +1,13 @@
 """The guard's epoch. A new one reloads every mod in every open session, so it changes only when policy tightens."""
 
-import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
 
+from agent.json_values import section
+from policies.bundles.contents import ADMIT_LIST
+from policies.bundles.parts import Piece
+from policies.policy.admission import GUARD_ID
 from policies.policy.document import MODES
 
 Json = dict[str, Any]
@@ -13,8 +16,8 @@ Json = dict[str, Any]
 class Terms(NamedTuple):
     """What a bundle lets load."""
 
-    mode: str
-    admit_list: str
+    policy: Piece  # the group's own part
+    tightenings: Mapping[str, int]  # as in `Bundle`
 
 
 class Issued(NamedTuple):
@@ -25,7 +28,8 @@ class Issued(NamedTuple):
 def next_epochs(held: Sequence[Issued], wanted: Sequence[Terms], fresh: int, hosts_move_back: bool) -> list[int]:
     """Epochs for a group's new bundles. `held` and `wanted` are the stable one, then the candidate if there is one.
 
-    A host can sleep through any number of bundles, so an epoch is kept only where nothing issued under it is lost.
+    A host can sleep through any number of bundles, so an epoch is kept only if the new bundle still admits all that
+    any bundle with that epoch admitted. Otherwise it gets `fresh`, or `fresh + 1` for the candidate.
     """
     if len(wanted) == 1:
         # After a rollout, most hosts come from whichever bundle has the terms that remain.
@@ -36,38 +40,46 @@ def next_epochs(held: Sequence[Issued], wanted: Sequence[Terms], fresh: int, hos
         return [stable.epoch, _keep([*held[1:], stable, *held[:1]], wanted[1]) or fresh + 1]
 
     stable, candidate = both(held if hosts_move_back else held[:1])
-    # Once the candidate leaves an epoch that they shared, the stable bundle alone answers for what it allowed.
+    # Say that both had epoch 1, the candidate also admitted X, and it now moves to epoch 2. A sleeping host that has X
+    # under epoch 1 may one day be sent the stable bundle, which must therefore leave epoch 1 unless it admits X too.
     if any(stable == old.epoch != candidate for old in held[1:]):
         return both(held)
     return [stable, candidate]
 
 
 def _keep(origins: Sequence[Issued], terms: Terms) -> int | None:
-    """The first epoch under which no host coming from `origins` would lose something unnoticed."""
+    """Returns the first of the origins' epochs whose bundles admit nothing that `terms` refuses, or None."""
     spent = {old.epoch for old in origins if tightens(old.terms, terms)}
     return next((old.epoch for old in origins if old.epoch not in spent), None)
 
 
-@lru_cache(maxsize=4)  # many groups ask the same question in a row
 def tightens(old: Terms, new: Terms) -> bool:
+    """Whether a mod that loaded under `old` may be refused, or held to less, under `new`."""
+    trees_tightened = any(new.tightenings.get(name) != count for name, count in old.tightenings.items())
+    return trees_tightened or (old.policy != new.policy and _policy_tightens(old.policy, new.policy))
+
+
+@lru_cache(maxsize=512)  # during a rollout, each decision asks about the same two policies again
+def _policy_tightens(old: Piece, new: Piece) -> bool:
+    was, now = (section(piece.content, "settings", "pluginConfigs", GUARD_ID, "options") for piece in (old, new))
+    before, after = (section(piece.content, "documents", ADMIT_LIST) for piece in (old, new))
     strictness: list[str] = list(MODES)
-    if strictness.index(new.mode) > strictness.index(old.mode):
-        return True
-    if old.admit_list == new.admit_list:
-        return False
-    before, after = json.loads(old.admit_list), json.loads(new.admit_list)
-    return _loses_a_release(before["plugins"], after["plugins"]) or _closes_a_way_round(before, after)
+    return (
+        strictness.index(now["mode"]) > strictness.index(was["mode"])
+        or (now["hold"] and not was["hold"])
+        or before["plugins"] != after["plugins"]  # only the promoted ones are in this part
+        or not {*after["blocked"]} <= {*before["blocked"]}
+        or any(before[name] and not after[name] for name in ("exemptAuthors", "exemptModuleless"))
+        or not all(any(_outlasts(kept, item) for kept in after["exceptions"]) for item in before["exceptions"])
+    )
 
 
-def _loses_a_release(before: Json, after: Json) -> bool:
+def loses_a_release(old: Json, new: Json) -> bool:
+    """Whether a piece of a catalog admits less than it did."""
+    before, after = (section(content, "documents", ADMIT_LIST, "plugins") for content in (old, new))
     for plugin_id, listing in before.items():
-        kept = after.get(plugin_id)
-        if kept == listing:
-            continue
-        if kept is None or kept["tier"] != listing["tier"]:
-            return True
-        releases = {release["digest"]: release for release in kept["releases"]}
-        if not all(_covers(releases.get(release["digest"]), release) for release in listing["releases"]):
+        kept = {release["digest"]: release for release in section(after, plugin_id).get("releases", [])}
+        if not all(_covers(kept.get(release["digest"]), release) for release in listing["releases"]):
             return True
     return False
 
@@ -76,19 +88,6 @@ def _covers(new: Json | None, old: Json) -> bool:
     if new is None or new.get("skipped") != old.get("skipped"):
         return False
     return all(limit not in new or (limit in old and {*old[limit]} <= {*new[limit]}) for limit in ("programs", "hosts"))
-
-
-def _closes_a_way_round(before: Json, after: Json) -> bool:
-    """Whether something that loaded unapproved, by an exemption or an exception, may now be refused."""
-    exemptions = [name for name in ("exemptAuthors", "exemptModuleless") if before[name]]
-    if not exemptions and not before["exceptions"]:
-        return False
-    return (
-        not all(after[name] for name in exemptions)
-        or not all(any(_outlasts(new, old) for new in after["exceptions"]) for old in before["exceptions"])
-        or not {*after["blocked"]} <= {*before["blocked"]}
-        or not {item["digest"] for item in after["revoked"]} <= {item["digest"] for item in before["revoked"]}
-    )
 
 
 def _outlasts(new: Json, old: Json) -> bool:

@@ -142,7 +142,7 @@ def agentless_settings(group: HostGroup) -> Settings:
         for name in (GUARD_MARKETPLACE, *selection.offers)
     }
     guard = guard_options(selection.admit_list(), epoch=group.live_bundles()[0].epoch, inline=True)
-    settings = managed_settings(selection, marketplaces, guard, required=[])
+    settings = managed_settings(selection, marketplaces, guard, required=[], withdrawn=selection.withdrawn)
 
     env = section(settings, "env")
     header = f"'http.{base}.extraHeader=Authorization: Bearer {keys.decrypt(group.export_token_encrypted)}'"

@@ -1,7 +1,10 @@
-"""Issuing bundles: compiling each group's live revisions, signing them, and retiring what they replace."""
+"""Decides which groups need new bundles, and compiles only the policies that a change can affect."""
 
 import json
 import logging
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from functools import cache, cached_property
 from hashlib import sha256
 from importlib.metadata import version
 
@@ -14,29 +17,32 @@ from governance.events import Event
 from governance.site import site_url
 from governance.webhooks.delivery import notify
 from governance.write_lock import exclusive
-from marketplace.models import Revocation
-from policies.bundles import signing
-from policies.bundles.compile import Compiled
-from policies.bundles.epoch import Issued, Terms, next_epochs
+from policies.bundles import parts, signing, trees
+from policies.bundles.compile import Compiled, guard_part, promoted_part
+from policies.bundles.issuing import POLICY, Draft, Order, issue
+from policies.bundles.parts import Piece
 from policies.bundles.snapshot import Snapshot
-from policies.models import Bundle, HostGroup, PolicyRevision, PublishedRevocation
+from policies.models import Bundle, HostGroup, PartTree, PolicyRevision
 from policies.policy.admission import guard_marketplace_files
 from policies.policy.document import expiry
 
 log = logging.getLogger(__name__)
 
-# Enough for a web node whose cache is a few changes behind. Revisions, not bundles, are the history.
-BUNDLES_KEPT = 6
+
+# What compiling finds out about a group.
+_FINDINGS = ["warnings", "named_plugins", "next_expiry", "built_with", "stale", "publish_error"]
 
 
 class Publisher:
-    """Publishes groups against one snapshot. Use it inside `exclusive()`, after the changes that it should carry."""
+    """Compiles groups against one snapshot. Use it inside `exclusive()`, after the changes that it should carry."""
 
     def __init__(self) -> None:
         self.snapshot = Snapshot()
-        self.public_key = signing.public_key()
         self.built_with = built_with()
+        self.pieces: list[Piece] = []  # to store before any bundle names them
         self._compiled: dict[str, Compiled] = {}
+        self._trees: dict[str, PartTree] = {}
+        self._promoted = cache(promoted_part)
 
     def compiled(self, revision: PolicyRevision) -> Compiled:
         key = json.dumps(revision.document, sort_keys=True)
@@ -44,71 +50,148 @@ class Publisher:
             self._compiled[key] = Compiled(revision.policy, self.snapshot)
         return self._compiled[key]
 
-    def publish(self, group: HostGroup, reason: str, *, hosts_move_back: bool = False, reissue: bool = False) -> None:
-        """Bring the group's bundles in line with its revisions, and save it.
-
-        `hosts_move_back` says that some hosts leave the candidate for the stable revision, whose serial must then
-        overtake the one that they hold. `reissue` says that hosts may hold bundles that the database has forgotten,
-        so no epoch can be kept.
-        """
+    def publish(self, group: HostGroup, reason: str, *, hosts_move_back: bool = False) -> None:
+        """Bring one group's bundles in line with its revisions, and save it. Raises if they cannot be compiled."""
         held = group.live_bundles()
-        wanted = [
-            (revision.pk, self.compiled(revision).fingerprint, self.public_key) for revision in group.live_revisions
-        ]
-        if reissue or hosts_move_back or wanted != [(old.revision_id, old.fingerprint, old.public_key) for old in held]:
-            self._replace(group, [] if reissue else held, reason, hosts_move_back)
+        drafts = self.drafts(group, held)
+        group.save()
+        parts.store(self.pieces)
+        issue([Order(group, held, drafts, hosts_move_back)], reason)
 
+    def drafts(self, group: HostGroup, held: Sequence[Bundle]) -> list[Draft]:
+        """Compile the group's live revisions, and set its `_FINDINGS` without saving them."""
+        drafts = [self._draft(revision) for revision in group.live_revisions]
         selections = [self.compiled(revision).selection for revision in group.live_revisions]
+        if _catalogs(drafts) != _catalogs(held) or not held:
+            group.marketplaces.set({offer.marketplace for each in selections for offer in each.offers.values()})
         warnings = list(dict.fromkeys(str(problem) for selection in selections for problem in selection.problems))
         if news := sorted({*warnings} - {*group.warnings}):
             summary = f"The policy of {group} cannot be followed as written. {' '.join(news)}"
             notify(Event.POLICY_DEGRADED, summary, group.get_absolute_url(), group=group.name, warnings=news)
-        group.warnings, group.stale, group.publish_error, group.built_with = warnings, False, "", self.built_with
+        group.warnings, group.stale, group.built_with = warnings, False, self.built_with
+        group.named_plugins = sorted({name for selection in selections for name in selection.named_plugins})
         group.next_expiry = min((expiry(item) for each in selections for item in each.exceptions), default=None)
-        group.save()
-        group.marketplaces.set({offer.marketplace for each in selections for offer in each.offers.values()})
-        self._note_revocations(group)
+        _note_failure(group, _tree_errors(drafts, self._trees))
+        return drafts
 
-    def _replace(self, group: HostGroup, held: list[Bundle], reason: str, hosts_move_back: bool) -> None:
-        """Both bundles are always issued together, the candidate last, so no host is ever sent a lower serial."""
-        serial, live = _next_serial(group), group.live_revisions
-        before = [Issued(Terms(old.revision.policy.mode, old.admit_list), old.epoch) for old in held]
-        epochs = next_epochs(before, [self.compiled(revision).terms for revision in live], serial, hosts_move_back)
-        group.bundle, group.candidate_bundle = self._issue(group, live[0], serial, epochs[0], reason), None
-        if group.candidate:
-            group.candidate_bundle = self._issue(group, group.candidate, serial + 1, epochs[1], reason)
-        group.save(update_fields=["bundle", "candidate_bundle"])
-        superseded = list(group.bundles.values_list("pk", flat=True)[BUNDLES_KEPT:])
-        Bundle.objects.filter(pk__in=superseded).only("pk").delete()
+    @cached_property
+    def _guard(self) -> Piece:
+        return guard_part()
 
-    def _issue(self, group: HostGroup, revision: PolicyRevision, serial: int, epoch: int, reason: str) -> Bundle:
+    def _draft(self, revision: PolicyRevision) -> Draft:
         compiled = self.compiled(revision)
-        return Bundle.objects.create(
-            group=group,
-            revision=revision,
-            serial=serial,
-            epoch=epoch,
-            etag=f"{serial}-{compiled.fingerprint[:16]}",
-            fingerprint=compiled.fingerprint,
-            public_key=self.public_key,
-            reason=reason[:200],
-            admit_list=compiled.admit_list,
-            signed=signing.sign(compiled.bundle(str(group.uid), serial, epoch)),
-        )
+        pieces = {"guard": self._guard, POLICY: compiled.policy_part}
+        pieces |= {f"promoted:{key}": self._promoted(key, pk) for key, pk in compiled.promoted_releases.items()}
+        self.pieces += pieces.values()
+        named = {name: piece.hash for name, piece in pieces.items()}
+        for tree in compiled.trees:
+            if tree.name not in self._trees:
+                self._trees[tree.name] = trees.current(tree)
+            named[tree.name] = self._trees[tree.name].root
+        return Draft(revision.pk, named, {name: self._trees[name].tightenings for name in compiled.binding_trees})
 
-    @staticmethod
-    def _note_revocations(group: HostGroup) -> None:
-        if new := Revocation.objects.exclude(publications__group=group).values_list("pk", flat=True):
-            serial = group.live_bundles()[0].serial
-            PublishedRevocation.objects.bulk_create(
-                PublishedRevocation(revocation_id=pk, group=group, serial=serial) for pk in new
-            )
+    def forget_trees(self) -> None:
+        """After a rollback, which undoes any tree that was built since its savepoint."""
+        self._trees.clear()
 
 
-def _next_serial(group: HostGroup) -> int:
-    """The time in microseconds, so serials keep growing after a restore; and never a step back if the clock is."""
-    highest = Bundle.objects.values_list("serial", flat=True).first() or 0
-    return max(highest + 1, group.highest_serial_seen + 1, int(timezone.now().timestamp() * 1_000_000))
+def _catalogs(bundles: Sequence[Draft | Bundle]) -> set[str]:
+    return {name for bundle in bundles for name in bundle.parts if name.startswith(trees.CATALOG)}
+
+
+def _tree_errors(drafts: Sequence[Draft], by_name: Mapping[str, PartTree]) -> str:
+    failed = {name for draft in drafts for name in draft.parts if name in by_name and by_name[name].error}
+    return " ".join(f"{name} could not be rebuilt: {by_name[name].error}." for name in sorted(failed))
+
+
+def _note_failure(group: HostGroup, message: str) -> None:
+    """Sets or clears the group's error. With one it stays stale, so the schedule keeps trying."""
+    if message and message != group.publish_error:
+        summary = f"The hosts of {group} are not getting policy changes: {message}"
+        notify(Event.POLICY_FAILED, summary, group.get_absolute_url(), group=group.name)
+    group.stale, group.publish_error = bool(message), message
+
+
+def _live_bundles() -> dict[int, list[Bundle]]:
+    """By group id."""
+    groups = HostGroup.objects.order_by()
+    live = Q(pk__in=groups.values("bundle")) | Q(pk__in=groups.values("candidate_bundle"))
+    by_group = defaultdict(list)
+    for bundle in Bundle.objects.filter(live).order_by("serial"):
+        by_group[bundle.group_id].append(bundle)
+    return by_group
+
+
+def lags() -> bool:
+    """Whether some bundle names a tree as it no longer is."""
+    by_name = PartTree.objects.in_bulk(field_name="name")
+    drafts = (Draft.of(bundle) for bundles in _live_bundles().values() for bundle in bundles)
+    return any(draft != draft.following(by_name) for draft in drafts)
+
+
+@exclusive()
+def republish(to_compile: QuerySet[HostGroup], reason: str, *, reissue: bool = False) -> list[str]:
+    """Compile these groups anew, and point every other group's bundles at the trees as they are now.
+
+    Returns the failures. One never undoes the caller's change, and a group whose policy does not compile keeps its
+    last one, so it still gets revocations.
+    """
+    try:
+        with transaction.atomic():
+            orders = _orders(to_compile, reissue)
+            issue(orders, reason)
+        groups = [order.group for order in orders]
+    except Exception as error:
+        log.exception("Could not publish bundles")
+        groups = list(HostGroup.objects.all())
+        for group in groups:
+            _note_failure(group, str(error))
+        HostGroup.objects.update(stale=True, publish_error=str(error))
+    return [f"{group}: {group.publish_error}" for group in groups if group.publish_error]
+
+
+def _orders(to_compile: QuerySet[HostGroup], reissue: bool) -> list[Order]:
+    held, orders = _live_bundles(), {}
+    chosen = list(to_compile.select_related("revision", "candidate"))
+    others = list(HostGroup.objects.exclude(pk__in=[group.pk for group in chosen]).defer("named_plugins", "warnings"))
+    found = {group: [getattr(group, name) for name in _FINDINGS] for group in chosen}
+    if chosen:
+        publisher = Publisher()
+        for offer in publisher.snapshot.offers.values():
+            offer.look_up(name for group in chosen for name in group.named_plugins)
+        for group in chosen:
+            try:
+                with transaction.atomic():
+                    orders[group] = Order(
+                        group, held[group.pk], publisher.drafts(group, held[group.pk]), reissue=reissue
+                    )
+            except Exception as error:
+                log.exception("Could not compile the policy of %s", group)
+                publisher.forget_trees()
+                _note_failure(group, str(error))
+        parts.store(publisher.pieces)
+    for name, values in zip(_FINDINGS, zip(*found.values(), strict=True), strict=False):
+        changed = [group for group, old in zip(chosen, values, strict=True) if getattr(group, name) != old]
+        _save(changed, name)
+
+    by_name = PartTree.objects.in_bulk(field_name="name")
+    for group in (*chosen, *others):
+        if group not in orders:
+            drafts = [Draft.of(bundle).following(by_name) for bundle in held[group.pk]]
+            orders[group] = Order(group, held[group.pk], drafts, reissue=reissue and group in found and bool(drafts))
+            if not group.publish_error and (message := _tree_errors(drafts, by_name)):
+                _note_failure(group, message)
+                group.save(update_fields=["stale", "publish_error"])
+    return list(orders.values())
+
+
+def _save(groups: Sequence[HostGroup], field: str) -> None:
+    """One query for each distinct value, since one decision tells many groups the same thing."""
+    alike = defaultdict(list)
+    for group in groups:
+        alike[repr(getattr(group, field))].append(group)
+    for same in alike.values():
+        HostGroup.objects.filter(pk__in=[group.pk for group in same]).update(**{field: getattr(same[0], field)})
 
 
 def built_with() -> str:
@@ -119,31 +202,6 @@ def built_with() -> str:
 def outdated() -> QuerySet[HostGroup]:
     expired = Q(next_expiry__lte=timezone.now())
     return HostGroup.objects.filter(Q(stale=True) | expired | ~Q(built_with=built_with()))
-
-
-@exclusive()
-def republish(groups: QuerySet[HostGroup], reason: str, *, reissue: bool = False) -> list[str]:
-    """Publish each group anew, and return the failures. One never undoes the caller's change or stops the rest."""
-    publisher, failures = None, []
-    for group in groups.select_related("revision", "candidate"):
-        try:
-            with transaction.atomic():
-                publisher = publisher or Publisher()
-                publisher.publish(group, reason, reissue=reissue)
-        except Exception as error:
-            log.exception("Could not publish the bundles of %s", group)
-            failures.append(f"{group}: {error}")
-            _note_failure(group, str(error))
-    return failures
-
-
-def _note_failure(group: HostGroup, message: str) -> None:
-    """The group stays stale, so the schedule keeps trying."""
-    row = HostGroup.objects.filter(pk=group.pk)
-    if not row.filter(publish_error=message).exists():
-        summary = f"The hosts of {group} are not getting policy changes: {message}"
-        notify(Event.POLICY_FAILED, summary, group.get_absolute_url(), group=group.name)
-    row.update(stale=True, publish_error=message)
 
 
 @exclusive()

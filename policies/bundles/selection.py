@@ -10,12 +10,12 @@ from agent.protocol.bundle import Bundle, BundleError
 from agent.settings.plugin_ids import split_id
 from agent.settings.problem import Problem
 from marketplace.catalog.entries import ApprovedRelease
-from marketplace.models import Release
+from policies.bundles.contents import withdrawn_ids
 from policies.bundles.snapshot import Offer, Snapshot
 from policies.policy.admission import AdmitList, AdmittedPlugin, PluginException, Tier
 from policies.policy.document import Policy, expiry
 
-# Promoted mods travel inside the bundle, which has a size limit of its own.
+# A promoted mod travels as one part, which must fit in one answer to a host.
 MAX_PROMOTED_BYTES = 8 * 1024 * 1024
 UNMET = "unmet"
 
@@ -25,9 +25,11 @@ class Selection:
         self.policy, self.snapshot = policy, snapshot
         self.problems: list[Problem] = []
         self.offers: dict[str, Offer] = {}
+        self.named_plugins = {split_id(item["plugin"]).name for item in policy.exceptions}  # as in HostGroup
         for name in policy.marketplaces:
-            if offer := snapshot.offer(name):
+            if offer := snapshot.offers.get(name):
                 self.offers[name] = offer
+                offer.look_up(split_id(plugin).name for plugin in (*policy.required, *policy.promoted))
             else:
                 self._unmet("marketplaces", f"There is no marketplace named {name}.")
 
@@ -43,7 +45,8 @@ class Selection:
 
     def listed(self, plugin_id: str) -> ApprovedRelease | None:
         name, marketplace = split_id(plugin_id)
-        return self.offers[marketplace].listed.get(name) if marketplace in self.offers else None
+        self.named_plugins.add(name)
+        return self.offers[marketplace].listed(name) if marketplace in self.offers else None
 
     def closure(self, plugin_id: str) -> list[str]:
         """The plugin, then all that it depends on."""
@@ -57,24 +60,38 @@ class Selection:
 
     @property
     def disabled(self) -> list[str]:
-        """Ids to switch off outright: the blocked ones, and those with no good release left."""
+        """The blocked plugins' ids, to switch off outright."""
         if not self.policy.refuses:
             return []
         ids = {plugin for plugin in self.policy.blocked if split_id(plugin).marketplace}
         for offer in self.offers.values():
             ids.update(offer.id_of(name) for name in self.policy.blocked if not split_id(name).marketplace)
-            ids.update(map(offer.id_of, offer.catalog.withdrawn))
         return sorted(ids)
 
+    @property
+    def withdrawn(self) -> list[str]:
+        """The ids of plugins with no good release left, which are switched off too."""
+        offers = self.offers.values() if self.policy.refuses else ()
+        return [plugin for offer in offers for plugin in withdrawn_ids(offer.marketplace)]
+
+    @property
+    def admits_unapproved(self) -> bool:
+        policy = self.policy
+        return bool(policy.admits_authors or policy.exempt_moduleless or self.exceptions or not policy.refuses)
+
     def admit_list(self) -> AdmitList:
+        """The whole list, for previews and exports. Hosts put theirs together from parts."""
+        return replace(self.own_admit_list(), plugins=self._admitted(), revoked=self.snapshot.revoked_copies)
+
+    def own_admit_list(self) -> AdmitList:
+        """What the policy itself adds to the list: all but the approved and the revoked releases."""
         policy, snapshot = self.policy, self.snapshot
         exempts = policy.admits_authors or policy.exempt_moduleless
-        has_way_round = exempts or self.exceptions or not policy.refuses
+        tiers: dict[Tier, list[str]] = {"prepend": self.prepend, "append": self.append}
         return AdmitList(
             mode=policy.mode,
             server_url=snapshot.site_url,
-            plugins=self._admitted(),
-            revoked=[*snapshot.revoked_copies, *(snapshot.revoked_originals if has_way_round else ())],
+            plugins={plugin: AdmittedPlugin([], tier) for tier, ids in tiers.items() for plugin in ids},
             # A plugin that is revoked as a whole can come back with bytes that no scan has seen.
             blocked=sorted({*policy.blocked, *(snapshot.revoked_plugins if exempts else ())}),
             exceptions=[PluginException(item["plugin"], expiry(item), item["digest"]) for item in self.exceptions],
@@ -85,8 +102,7 @@ class Selection:
 
     def _admitted(self) -> dict[str, AdmittedPlugin]:
         plugins = {plugin: item for offer in self.offers.values() for plugin, item in offer.admitted.items()}
-        tiers: dict[Tier, list[str]] = {"prepend": self.prepend, "append": self.append}
-        promoted = {plugin: replace(plugins[plugin], tier=tier) for tier, ids in tiers.items() for plugin in ids}
+        promoted = {key: replace(plugins[key], tier=own.tier) for key, own in self.own_admit_list().plugins.items()}
         if self.policy.mode == "lockdown":
             return promoted
         if self.policy.blocked:
@@ -108,8 +124,8 @@ class Selection:
     def _fits(self, plugin_id: str) -> bool:
         release = self.listed(plugin_id)
         assert release
-        files = Release.objects.values_list("files", flat=True).get(pk=release.release_id)
-        total = self._promoted_bytes + sum(file["size"] for file in files.values())
+        files = self.snapshot.file_sizes(release.release_id)
+        total = self._promoted_bytes + sum(files.values())
         key = "prepend" if plugin_id in self.policy.prepend else "append"
         if total > MAX_PROMOTED_BYTES:
             return self._unmet(key, f"{plugin_id} takes the promoted mods past {MAX_PROMOTED_BYTES // 2**20} MiB.")

@@ -3,6 +3,8 @@
 The key folder alone says which key is current, so restoring the database never brings back a retired one.
 """
 
+from collections.abc import Callable
+from functools import partial
 from itertools import count, pairwise, takewhile
 
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
@@ -26,9 +28,10 @@ def public_key() -> str:
     return bundle.public_key(_keys()[-1])
 
 
-def sign(document: bundle.Bundle | bundle.Assignment) -> bytes:
+def signer() -> Callable[[bundle.Manifest | bundle.Assignment], bytes]:
+    """Reads the keys once, for signing many documents."""
     keys = _keys()
-    return bundle.sign(document, keys[-1], [bundle.rotate(old, new) for old, new in pairwise(keys)])
+    return partial(bundle.sign, key=keys[-1], rotations=[bundle.rotate(old, new) for old, new in pairwise(keys)])
 
 
 def add_key() -> None:

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from django.db.models import Min
+from django.db.models import Min, Q, QuerySet
 from django.dispatch import receiver
 from django.utils import timezone
 
@@ -10,9 +10,10 @@ from governance.audit.log import SYSTEM
 from governance.backup.restore import restored
 from governance.jobs.queue import job
 from governance.site import starting
-from marketplace.catalog.signals import catalog_changed, revocations_changed
-from marketplace.models import Marketplace
-from policies.bundles.publish import outdated, reissue_all, republish
+from marketplace.catalog.changes import Changes, catalog_changed
+from marketplace.models import Revocation
+from policies.bundles import trees
+from policies.bundles.publish import lags, outdated, reissue_all, republish
 from policies.models import HostGroup
 
 SWEEP_SECONDS = 30
@@ -21,7 +22,8 @@ GATHER_SECONDS = 1
 
 @job("bundle.publish_outdated", every=SWEEP_SECONDS)
 def publish_outdated() -> None:
-    if outdated().exists():
+    trees.repair()
+    if outdated().exists() or lags():
         republish(outdated(), "Brought up to date")
     schedule_expiry()
 
@@ -35,18 +37,33 @@ def schedule_expiry() -> None:
 
 
 @receiver(catalog_changed)
-def follow_catalog(marketplace: Marketplace, automatic: bool = False, **_: Any) -> None:
-    """A person's decision commits together with its bundles. A scan's many approvals are gathered into one job."""
-    if automatic:
-        marketplace.host_groups.update(stale=True)
+def follow_catalog(changes: Changes, **_: Any) -> None:
+    """A person's decision commits together with its bundles. Automatic and bulk ones are gathered into one job."""
+    if changes.revoked:
+        trees.update(trees.revocations_tree(), [plugin.pk for plugin in changes.revoked])
+    for marketplace, plugins in changes.listed.items():
+        for tree in (trees.catalog_tree(marketplace), trees.withdrawn_tree(marketplace)) if plugins else ():
+            trees.update(tree, [plugin.pk for plugin in plugins], changes.unused)
+    _affected_by(changes).filter(stale=False).update(stale=True)
+    if changes.can_wait:
         publish_outdated.enqueue(key="catalog", delay=GATHER_SECONDS)
     else:
-        republish(marketplace.host_groups.all(), f"The marketplace {marketplace} changed")
+        reason = (
+            f"The marketplace {', '.join(map(str, changes.listed))} changed"
+            if changes.listed
+            else "Revocations changed"
+        )
+        republish(HostGroup.objects.filter(stale=True), reason)
 
 
-@receiver(revocations_changed)
-def follow_revocations(**_: Any) -> None:
-    republish(HostGroup.objects.all(), "Revocations changed")
+def _affected_by(changes: Changes) -> QuerySet[HostGroup]:
+    """The groups whose own part may change, so that they need compiling."""
+    if Revocation.objects.filter(plugin__in=changes.revoked, release=None).exists():
+        return HostGroup.objects.all()  # a policy with an exemption lists the plugins that are revoked as a whole
+    names = {plugin.name for plugin in changes.revoked.union(*changes.listed.values())}
+    naming = [pk for pk, named in HostGroup.objects.values_list("pk", "named_plugins") if not names.isdisjoint(named)]
+    offering = HostGroup.objects.filter(marketplaces__in=changes.described).values("pk")
+    return HostGroup.objects.filter(Q(pk__in=naming) | Q(pk__in=offering))
 
 
 @job("bundle.reissue_after_restore")

@@ -13,7 +13,7 @@ from agent.settings.plugin_ids import split_id
 from governance.api.errors import messages_by_field
 from governance.audit.log import Actor
 from governance.errors import Refused
-from marketplace.catalog.listings import changing_catalogs
+from marketplace.catalog.changes import changing_catalogs
 from marketplace.marketplaces import marketplaces
 from marketplace.marketplaces.rules import RULE_FIELDS, set_rules
 from marketplace.models import DEFAULT_MARKETPLACE, Marketplace, Plugin, Rule, Source

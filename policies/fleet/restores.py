@@ -1,14 +1,17 @@
 """Learning from hosts what a restored database has forgotten.
 
-A host that meets a lower serial, or a bundle without a revocation that it knows, sends the summary of the bundle
-that it holds. Only this server's own signature is believed, so a host cannot make either up.
+A host that meets a lower serial, or a bundle without a revocation that it knows, sends the manifest that it holds,
+with the parts that list its revocations. Only this server's own signature is believed, so a host cannot make either up.
 """
+
+from dataclasses import replace
 
 from django.db.models import Exists, OuterRef, QuerySet
 from django.urls import reverse
 from django.utils import timezone
 
-from agent.protocol.bundle import BundleError, Summary, verify_summary
+from agent.protocol.bundle import Bundle, BundleError, verify
+from agent.protocol.parts import REVOCATIONS, assemble, detach
 from governance.audit.log import SYSTEM, Actor, record, save_changes
 from governance.events import Event
 from governance.mail import send_notice
@@ -27,7 +30,9 @@ REASON = "Revoked before the database was restored, as a signed bundle on a host
 def accept_evidence(host: Host, signed: bytes) -> bool:
     """Whether the bundle is ours. Retired keys do not count: one may have been retired because it leaked."""
     try:
-        bundle = verify_summary(signed, signing.public_key())
+        envelope, parts = detach(signed)
+        manifest, _ = verify(envelope, signing.public_key())
+        bundle = assemble(replace(manifest, parts={REVOCATIONS: manifest.parts[REVOCATIONS]}), parts)
     except BundleError:
         return False
     with exclusive():
@@ -38,7 +43,7 @@ def accept_evidence(host: Host, signed: bytes) -> bool:
     return True
 
 
-def _recover_revocations(host: Host, bundle: Summary) -> None:
+def _recover_revocations(host: Host, bundle: Bundle) -> None:
     known = {
         *RevokedRelease.objects.values_list("release__digest", flat=True),
         *LostRevocation.objects.values_list("digest", flat=True),

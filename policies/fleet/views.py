@@ -3,8 +3,9 @@
 import gzip
 import json
 import logging
+import re
 from collections.abc import Callable
-from functools import lru_cache, wraps
+from functools import wraps
 from typing import Any
 
 from django.core.exceptions import PermissionDenied
@@ -12,7 +13,9 @@ from django.db import DatabaseError
 from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.views.decorators.csrf import csrf_exempt
 
+from agent.json_values import listed
 from agent.protocol.bundle import Assignment
+from agent.protocol.parts import MAX_PARTS_ASKED
 from agent.protocol.report import clean_text
 from governance.errors import Refused, TooLarge
 from governance.events import Event
@@ -20,15 +23,17 @@ from governance.site import git_url
 from governance.web.failures import error_body
 from governance.web.http import View, credentials, read_body
 from policies.bundles import signing
-from policies.fleet import enrollment, membership
+from policies.fleet import downloads, enrollment, membership
 from policies.fleet.presence import presence
 from policies.fleet.receipt_queue import accept_receipt
 from policies.fleet.restores import accept_evidence
-from policies.fleet.roster import Caller, Wanted, roster
+from policies.fleet.roster import Caller, roster
 from policies.models import Bundle, Host
 
 MAX_RECEIPT_BYTES = 4 * 1024 * 1024
 MAX_REQUEST_BYTES = 4096
+NO_POLICY = "This host's group has no published policy yet."
+_SERIAL_IN_ETAG = re.compile(r'"([0-9]{1,18})-')
 
 log = logging.getLogger(__name__)
 
@@ -60,19 +65,25 @@ def endpoint(method: str) -> Callable[[View], View]:
 def poll(request: HttpRequest) -> HttpResponse:
     caller = _caller(request)
     presence.saw(caller.host_id)
-    wanted = roster.wanted(caller)
-    if not wanted:
-        return _failure(503, "unavailable", "This host's group has no published policy yet.")
+    if not (wanted := roster.wanted(caller)):
+        return _failure(503, "unavailable", NO_POLICY)
     # Searching, since a proxy may mark the tag as weak.
-    if wanted.etag in request.META.get("HTTP_IF_NONE_MATCH", ""):
+    if wanted.etag in (held := request.META.get("HTTP_IF_NONE_MATCH", "")):
         response = HttpResponse(status=304)
-    elif "gzip" in request.META.get("HTTP_ACCEPT_ENCODING", ""):
-        response = HttpResponse(_compressed(wanted), "application/json", headers={"Content-Encoding": "gzip"})
     else:
-        response = HttpResponse(gzip.decompress(_compressed(wanted)), "application/json")
-    response["ETag"] = '"' + wanted.etag.strip('"') + '"'
+        serial = _SERIAL_IN_ETAG.search(held)
+        response = _compressed(request, downloads.update(wanted, int(serial[1]) if serial else 0))
+    response["ETag"] = f'"{wanted.etag}"'
     response["Cache-Control"] = "private, no-cache"
     return response
+
+
+@endpoint("POST")
+def parts(request: HttpRequest) -> HttpResponse:
+    if not (wanted := roster.wanted(_caller(request))):
+        return _failure(503, "unavailable", NO_POLICY)
+    hashes = listed(_document(request, MAX_RECEIPT_BYTES), "hashes")[:MAX_PARTS_ASKED]
+    return _compressed(request, downloads.requested(wanted, map(str, hashes)))
 
 
 @endpoint("POST")
@@ -102,7 +113,7 @@ def enroll(request: HttpRequest) -> HttpResponse:
 @endpoint("POST")
 def assignment(request: HttpRequest) -> HttpResponse:
     host, nonce = _host(request), clean_text(_document(request).get("nonce"), 64)
-    return HttpResponse(signing.sign(Assignment(str(host.pk), str(host.group.uid), nonce)), "application/json")
+    return HttpResponse(signing.signer()(Assignment(str(host.pk), str(host.group.uid), nonce)), "application/json")
 
 
 @endpoint("POST")
@@ -117,11 +128,10 @@ def leave(request: HttpRequest) -> HttpResponse:
     return JsonResponse({})
 
 
-@lru_cache(maxsize=64)
-def _compressed(wanted: Wanted) -> bytes:
-    """Keyed by the ETag too, since a restored database can hand out a row id twice."""
-    signed = Bundle.objects.values_list("signed", flat=True).get(pk=wanted.bundle_id)
-    return gzip.compress(signed, compresslevel=6, mtime=0)
+def _compressed(request: HttpRequest, body: bytes) -> HttpResponse:
+    if "gzip" in request.META.get("HTTP_ACCEPT_ENCODING", ""):
+        return HttpResponse(body, "application/json", headers={"Content-Encoding": "gzip"})
+    return HttpResponse(gzip.decompress(body), "application/json")
 
 
 def _bearer(request: HttpRequest) -> str:

@@ -7,7 +7,6 @@ from django.core.exceptions import PermissionDenied
 from django.db.models import Max
 from django.utils import timezone
 
-from agent.protocol.bundle import BundleError
 from agent.settings.lint import errors
 from governance.accounts.models import User
 from governance.accounts.roles import ADMINS
@@ -148,10 +147,7 @@ def _switch(
         group.candidate, group.rollout_percent = revision, percent
     verb = "rolled back to" if action == Event.POLICY_ROLLBACK else "published"
     summary = f"{actor} {verb} revision {revision.number} for {percent}% of {group}"
-    try:
-        publisher.publish(group, summary, hosts_move_back=narrows)
-    except BundleError as error:
-        raise Refused(f"{error} Offer fewer marketplaces, or promote less.") from error
+    publisher.publish(group, summary, hosts_move_back=narrows)
     schedule_expiry()
     record(actor, action, group, before=before, after=after | _position(group))
     notify(Event.POLICY_PUBLISHED, summary, group.get_absolute_url(), group=group.name, **_position(group))

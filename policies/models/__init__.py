@@ -1,6 +1,6 @@
 """The app's models. They refer to each other, so they stand together below the features."""
 
-from policies.models.bundles import Bundle, PublishedRevocation
+from policies.models.bundles import Bundle, Part, PartTree, PublishedRevocation
 from policies.models.groups import (
     DEFAULT_GROUP,
     EXPORT_TOKEN_PREFIX,
@@ -30,6 +30,8 @@ __all__ = [
     "InstalledPlugin",
     "LoadRecord",
     "LostRevocation",
+    "Part",
+    "PartTree",
     "PolicyRevision",
     "PublishedRevocation",
     "Status",

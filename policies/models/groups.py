@@ -36,7 +36,9 @@ class HostGroup(models.Model):
 
     # What the group's hosts may fetch: the marketplaces of the revision and of the candidate.
     marketplaces = models.ManyToManyField("marketplace.Marketplace", blank=True, related_name="host_groups")
-    # Set in the transaction that outdates the bundles, and cleared by the one that replaces them.
+    # The plugins that its policies depend on, by name. A decision on any other needs no compiling.
+    named_plugins = models.JSONField(default=list, blank=True)
+    # Its policies need compiling again. Cleared by the transaction that replaces its bundles.
     stale = models.BooleanField(default=False)
     publish_error = models.TextField(blank=True)
     # Where the policy could not be followed as written, such as a required mod that was revoked.
@@ -74,9 +76,9 @@ class HostGroup(models.Model):
         return [revision for revision in (self.revision, self.candidate) if revision]
 
     def live_bundles(self) -> list[Bundle]:
-        """The stable bundle, then the candidate's if there is one, without their signed bytes."""
+        """The stable bundle, then the candidate's if there is one."""
         ids = [pk for pk in (self.bundle_id, self.candidate_bundle_id) if pk]
-        return list(self.bundles.filter(pk__in=ids).select_related("revision").defer("signed").order_by("serial"))
+        return list(self.bundles.filter(pk__in=ids).order_by("serial"))
 
     @property
     def rollback_target(self) -> PolicyRevision | None:

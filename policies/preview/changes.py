@@ -21,7 +21,7 @@ class Preview:
 
     def __init__(self, group: HostGroup, policy: Policy, percent: int = 100) -> None:
         self.group, self.policy, self.percent = group, policy, percent
-        snapshot = Snapshot(reuse=True)
+        snapshot = Snapshot()
         self.in_force, self.proposed = Compiled(group.policy, snapshot), Compiled(policy, snapshot)
 
     @cached_property
@@ -47,7 +47,10 @@ class Preview:
 
     @cached_property
     def tightens(self) -> bool:
-        return tightens(Terms(self.group.policy.mode, self._live.admit_list), self.proposed.terms)
+        # Both are compiled against the same trees, so only which of those bind them can differ.
+        return tightens(
+            *(Terms(each.policy_part, dict.fromkeys(each.binding_trees, 0)) for each in (self.in_force, self.proposed))
+        )
 
     @cached_property
     def settings(self) -> dict[str, object]:

@@ -6,7 +6,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
-from agent.protocol.bundle import INSTALL_DIR, SPOOL_DIR, Assignment, Bundle, public_key, rotate, sign
+from agent.protocol.bundle import INSTALL_DIR, SPOOL_DIR, Assignment, Bundle, Manifest, public_key, rotate, sign
+from agent.protocol.parts import REVOCATIONS, attach, part_hash, part_text
 from agent.settings.merge import SEC_DEFAULT
 
 GUARD = "guard@corp"
@@ -40,6 +41,21 @@ def bundle(serial=1, group="staff", **fields):
     return Bundle(group, serial, **{"settings": policy(serial), "files": files, **fields})
 
 
+def split(document):
+    """A bundle as a manifest and the texts of its parts."""
+    content = {name: value for name, value in vars(document).items() if name not in ("group", "serial")}
+    texts = {REVOCATIONS: part_text({"revoked": content.pop("revoked")}), "policy": part_text(content)}
+    return Manifest(document.group, document.serial, {name: part_hash(texts[name]) for name in texts}), [
+        *texts.values()
+    ]
+
+
+def signed(document, key, rotations=()):
+    """The answer to a poll, with every part attached."""
+    manifest, texts = split(document)
+    return attach(sign(manifest, key, rotations), texts)
+
+
 class StandIn(ThreadingHTTPServer):
     def __init__(self, tls=None):
         super().__init__(("127.0.0.1", 0), Handler)
@@ -53,7 +69,7 @@ class StandIn(ThreadingHTTPServer):
         threading.Thread(target=self.serve_forever, args=[0.01], daemon=True).start()
 
     def publish(self, document):
-        self.signed = sign(document, self.key, self.rotations)
+        self.signed = signed(document, self.key, self.rotations)
 
     def rotate(self):
         old, self.key = self.key, Ed25519PrivateKey.generate()

@@ -6,15 +6,16 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from agent.protocol.bundle import Assignment, Bundle, BundleError, public_key, rotate, sign, verify
-from tests.agent.stand_in import bundle
+from tests.agent.stand_in import bundle, split
 
 FIRST, SECOND, THIRD, STRANGER = (Ed25519PrivateKey.from_private_bytes(bytes([n]) * 32) for n in range(4))
-SIGNED = sign(bundle(), FIRST)
+MANIFEST, _ = split(bundle())
+SIGNED = sign(MANIFEST, FIRST)
 
 
 def test_a_bundle_round_trips_and_signs_to_the_same_bytes():
-    assert verify(SIGNED, public_key(FIRST)) == (bundle(), public_key(FIRST))
-    assert sign(bundle(), FIRST) == SIGNED
+    assert verify(SIGNED, public_key(FIRST)) == (MANIFEST, public_key(FIRST))
+    assert sign(MANIFEST, FIRST) == SIGNED
 
 
 @settings(derandomize=True, max_examples=300, deadline=None)
@@ -24,28 +25,29 @@ def test_no_edit_of_the_bytes_yields_another_bundle(position, replacement):
         opened, _ = verify(SIGNED[:position] + replacement + SIGNED[position + 1 :], public_key(FIRST))
     except BundleError:
         return
-    assert opened == bundle()
+    assert opened == MANIFEST
 
 
 @pytest.mark.parametrize(
-    "junk", [b"", b"null", b"[]", b"<html>", b'{"format":1}', b"[" * 100_000, b"\xff\xfe"], ids=len
+    "junk", [b"", b"null", b"[]", b"<html>", b'{"format":2}', b"[" * 100_000, b"\xff\xfe"], ids=len
 )
 def test_junk_is_refused(junk):
     with pytest.raises(BundleError, match="malformed"):
         verify(junk, public_key(FIRST))
 
 
-def test_a_later_format_asks_for_an_upgrade():
-    with pytest.raises(BundleError, match="Upgrade the agent"):
-        verify(json.dumps(json.loads(SIGNED) | {"format": 2}).encode(), public_key(FIRST))
+@pytest.mark.parametrize(("format", "older"), [(1, "server"), (3, "agent")])
+def test_another_format_says_what_to_upgrade(format, older):
+    with pytest.raises(BundleError, match=f"Upgrade the {older}"):
+        verify(json.dumps(json.loads(SIGNED) | {"format": format}).encode(), public_key(FIRST))
 
 
 def test_trust_follows_rotations_forwards_only():
     rotations = [rotate(FIRST, SECOND), rotate(SECOND, THIRD)]
     for pinned in (FIRST, SECOND, THIRD):
-        assert verify(sign(bundle(), THIRD, rotations), public_key(pinned))[1] == public_key(THIRD)
+        assert verify(sign(MANIFEST, THIRD, rotations), public_key(pinned))[1] == public_key(THIRD)
     with pytest.raises(BundleError, match="does not trust"):
-        verify(sign(bundle(), SECOND, rotations[:1]), public_key(THIRD))
+        verify(sign(MANIFEST, SECOND, rotations[:1]), public_key(THIRD))
 
 
 def test_a_rotation_must_be_signed_by_the_pinned_key():
@@ -53,7 +55,7 @@ def test_a_rotation_must_be_signed_by_the_pinned_key():
     claimed = type(forged)(public_key(FIRST), forged.new_key, forged.signature)
     for rotation in (forged, claimed):
         with pytest.raises(BundleError, match="signature"):
-            verify(sign(bundle(), SECOND, [rotation]), public_key(FIRST))
+            verify(sign(MANIFEST, SECOND, [rotation]), public_key(FIRST))
 
 
 def test_an_assignment_does_not_pass_as_a_bundle():

@@ -11,9 +11,10 @@ import pytest
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from agent.host.git_credentials import MAX_CONFIG_BYTES
+from agent.host.state import state_file
 from agent.host.sync import MAX_BACKOFF_SECONDS, POLL_SECONDS, Agent, last_round_file, next_delay
-from agent.protocol.bundle import MAX_BUNDLE_BYTES, Assignment, Summary, public_key, sign, verify_summary
-from tests.agent.stand_in import bundle, serial_in_force, write
+from agent.protocol.bundle import MAX_ANSWER_BYTES, Assignment, public_key, sign, verify
+from tests.agent.stand_in import bundle, serial_in_force, signed, split, write
 
 pytestmark = pytest.mark.usefixtures("enrolled")
 
@@ -39,12 +40,13 @@ def test_a_quiet_round_is_one_conditional_request_and_touches_nothing(layout, se
 @pytest.mark.parametrize(
     ("forge", "cause"),
     [
-        (lambda key: sign(bundle(9), key).replace(b"true", b"null", 1), "bad signature"),
-        (lambda key: sign(bundle(9), Ed25519PrivateKey.generate()), "does not trust"),
-        (lambda key: sign(bundle(1), key), "replay"),
-        (lambda key: sign(bundle(9, "contractors"), key), "another group"),
-        (lambda key: sign(bundle(9, settings={"a": "x" * 2_100_000}), key), "would stop the client"),
-        (lambda key: sign(bundle(9), key)[:-40], "malformed"),
+        (lambda key: signed(bundle(9), key).replace(b'serial\\":9', b'serial\\":8', 1), "bad signature"),
+        (lambda key: signed(bundle(9), key).replace(b"true", b"null", 1), "changed on the way"),
+        (lambda key: signed(bundle(9), Ed25519PrivateKey.generate()), "does not trust"),
+        (lambda key: signed(bundle(1), key), "replay"),
+        (lambda key: signed(bundle(9, "contractors"), key), "another group"),
+        (lambda key: signed(bundle(9, settings={"a": "x" * 2_100_000}), key), "would stop the client"),
+        (lambda key: signed(bundle(9), key)[:-40], "malformed"),
     ],
 )
 def test_a_bad_bundle_is_refused_and_reported_and_the_last_good_one_stays(layout, command, server, forge, cause):
@@ -63,7 +65,7 @@ def test_the_agent_follows_rotations_and_then_refuses_the_old_key(layout, comman
     server.rotate()
     server.publish(bundle(2))
     command("sync")
-    server.signed = sign(bundle(3), retired)
+    server.signed = signed(bundle(3), retired)
     assert "does not trust" in command("sync", exits=1)
     assert serial_in_force(layout) == 2
 
@@ -95,8 +97,38 @@ def test_a_bundle_that_forgets_a_revocation_waits_until_the_server_has_seen_the_
     command("sync")
     command("sync")
     assert serial_in_force(layout) == 3
-    shown = [verify_summary(json.dumps(sent).encode(), public_key(server.key)) for sent in server.received("evidence")]
-    assert shown == [Summary("staff", 2, {"aa": "miner"})] * 2
+    manifest, (revocations, _) = split(bundle(2, revoked={"aa": "miner"}))
+    shown = [
+        (verify(json.dumps(sent).encode(), public_key(server.key))[0], sent["parts"])
+        for sent in server.received("evidence")
+    ]
+    assert shown == [(manifest, [revocations])] * 2
+
+
+def test_a_part_that_is_damaged_on_disk_is_fetched_again(layout, command):
+    path = state_file(layout)
+    path.write_text(path.read_text().replace("Bash(curl", "Bash(wget"))
+    assert "missing or damaged" in command("sync", exits=1)
+    command("sync")
+    assert "curl" in path.read_text() and "wget" not in layout.settings_file.read_text()
+
+
+def test_the_state_of_version_0_1_0_is_repaired_offline_and_then_replaced(layout, command, server):
+    stored = {
+        key: value
+        for key, value in json.loads(state_file(layout).read_text()).items()
+        if key not in ("manifest", "parts")
+    }
+    write(state_file(layout), stored | {"signed": json.dumps({"format": 1, "payload": json.dumps(vars(bundle(1)))})})
+    server.answers["bundle"] = (503, {}, b"")
+    shutil.rmtree(layout.install)
+    command("sync", exits=1)
+    assert serial_in_force(layout) == 1
+
+    server.answers.clear()
+    server.publish(bundle(2))
+    command("sync")
+    assert serial_in_force(layout) == 2
 
 
 EDITS = {
@@ -142,7 +174,7 @@ def test_status_shows_an_edit_without_repairing_it(layout, command):
         (lambda: (502, {}, b"<html>"), "Bad Gateway"),
         (lambda: (200, {"Content-Length": 1000}, b"{"), "closed early"),
         (lambda: (200, {"Content-Encoding": "gzip"}, b"junk"), "gzip"),
-        (lambda: (200, {"Content-Encoding": "gzip"}, gzip.compress(bytes(MAX_BUNDLE_BYTES + 1), 1)), "is over"),
+        (lambda: (200, {"Content-Encoding": "gzip"}, gzip.compress(bytes(MAX_ANSWER_BYTES + 1), 1)), "is over"),
     ],
 )
 def test_a_failing_server_leaves_the_policy_whole(layout, command, server, answer, cause):

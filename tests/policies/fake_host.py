@@ -3,6 +3,7 @@
 from django.test import Client
 
 from agent.protocol.bundle import verify
+from agent.protocol.parts import assemble, detach, needed
 from governance.audit.log import CLI
 from policies.bundles import signing
 from policies.fleet import enrollment
@@ -20,7 +21,13 @@ class FakeHost:
         return self.client.get("/agent/v1/bundle", headers={"Cache-Control": "no-cache", **headers})
 
     def bundle(self):
-        return verify(self.poll().content, signing.public_key())[0]
+        """Downloads it as a new host does, a level of parts at a time."""
+        manifest, held = verify(self.poll().content, signing.public_key())[0], {}
+        while missing := [part for part in needed(manifest, held) if part not in held]:
+            _, arrived = detach(self.post("parts", {"hashes": missing}).content)
+            assert arrived
+            held |= arrived
+        return assemble(manifest, held)
 
     def post(self, endpoint, body):
         return self.client.post(f"/agent/v1/{endpoint}", body, "application/json")

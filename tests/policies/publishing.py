@@ -7,8 +7,9 @@ from uuid import uuid4
 from django.utils import timezone
 
 from agent.protocol.bundle import verify
+from agent.protocol.parts import assemble
 from governance.audit.log import CLI
-from policies.bundles import signing
+from policies.bundles import parts, signing
 from policies.bundles.rollout import bundle_id_for
 from policies.groups import revisions
 from policies.models import Bundle, Host, HostGroup, LoadRecord
@@ -43,7 +44,8 @@ class Delivered:
 
     def __init__(self, row, pinned_key=None):
         self.row = row
-        self.bundle, self.key = verify(bytes(row.signed), pinned_key or signing.public_key())
+        manifest, self.key = verify(bytes(row.signed), pinned_key or signing.public_key())
+        self.bundle = assemble(manifest, dict(parts.texts(parts.reachable(manifest.parts.values()))))
         self.settings, self.serial = self.bundle.settings, self.bundle.serial
         self.enabled = self.settings["enabledPlugins"]
         self.guard = self.settings["pluginConfigs"][GUARD]["options"]

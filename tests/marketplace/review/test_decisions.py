@@ -12,8 +12,8 @@ from governance.audit.models import AuditEvent
 from governance.errors import Conflict, Refused
 from governance.webhooks.models import Delivery, Webhook
 from marketplace.catalog import listings
+from marketplace.catalog.changes import catalog_changed
 from marketplace.catalog.entries import catalog_of
-from marketplace.catalog.signals import catalog_changed
 from marketplace.decisions import approval, bulk, intake, revocation
 from marketplace.decisions.arrivals import look_again
 from marketplace.marketplaces import marketplaces
@@ -51,8 +51,8 @@ def lab():
 def announcements():
     heard = []
 
-    def listen(marketplace, **_):
-        heard.append(marketplace.name)
+    def listen(changes, **_):
+        heard.extend(marketplace.name for marketplace in changes.listed if not changes.can_wait)
 
     catalog_changed.connect(listen)
     yield heard

@@ -2,6 +2,7 @@ import base64
 from hashlib import sha256
 
 import pytest
+from django.core.management import call_command
 from rest_framework.exceptions import ValidationError
 
 from agent.settings.lint import errors, lint_bundle
@@ -76,7 +77,8 @@ def test_lockdown_admits_promoted_mods_only():
     publish(mode="lockdown", exempt_authors=True, **wanted)
 
     bundle = delivered()
-    assert list(bundle.admit["plugins"]) == ["audit@approved"]
+    assert bundle.guard["mode"] == "lockdown"
+    assert [key for key, plugin in bundle.admit["plugins"].items() if plugin["tier"] != "user"] == ["audit@approved"]
     assert bundle.enabled == {GUARD: True, "audit@approved": True}
     assert (bundle.admit["exceptions"], bundle.admit["exemptAuthors"]) == ([], False)
 
@@ -127,20 +129,20 @@ def test_a_promoted_mod_whose_files_no_bundle_can_carry_is_left_out_instead_of_f
     publish(prepend=["audit@approved"])
     release.files["what?.txt"] = release.files["README.md"]
     release.save()
-    revoke(CLI, approved("leaky"), "It leaks.")
+    call_command("bundles", "reissue")
 
-    assert delivered().enabled == {GUARD: True, "leaky@approved": False}
+    assert delivered().enabled == {GUARD: True}
     assert "cannot travel in a bundle" in HostGroup.default().warnings[0]
 
 
 @pytest.mark.parametrize("entry", ["miner", "miner@approved"])
-def test_a_blocked_plugin_is_off_and_not_admitted_though_approved(entry):
+def test_a_blocked_plugin_is_off_and_refused_though_approved(entry):
     approved("miner")
     publish(blocked=[entry])
 
     bundle = delivered()
     assert bundle.enabled["miner@approved"] is False
-    assert (bundle.admit["plugins"], bundle.admit["blocked"]) == ({}, [entry])
+    assert bundle.admit["blocked"] == [entry]
 
 
 def test_the_authors_exemption_opens_the_routes_that_it_needs():

@@ -1,19 +1,29 @@
+import json
 import random
 
 import pytest
 
-from policies.bundles.epoch import Issued, Terms, next_epochs, tightens
-from policies.policy.admission import AdmitList, AdmittedPlugin, AdmittedRelease
+from policies.bundles.contents import ADMIT_LIST
+from policies.bundles.epoch import Issued, Terms, loses_a_release, next_epochs
+from policies.bundles.parts import Piece
+from policies.policy.admission import GUARD_ID, AdmitList, AdmittedPlugin, AdmittedRelease, guard_options
 
 
-def admitting(names, **limits):
-    plugins = {name: AdmittedPlugin([AdmittedRelease(name, **limits)]) for name in names}
-    return Terms("enforce", AdmitList(plugins=plugins, hold=True).to_json())
+def admitting(names):
+    """A policy that blocks the other plugins."""
+    admit = AdmitList(blocked=sorted({*"abc"} - {*names}))
+    settings = {"pluginConfigs": {GUARD_ID: {"options": guard_options(admit, epoch=0)}}}
+    return Terms(Piece.of({"settings": settings, "documents": {ADMIT_LIST: json.loads(admit.to_json())}}), {})
+
+
+def held_to(*hosts):
+    admit = AdmitList(plugins={"a": AdmittedPlugin([AdmittedRelease("a", hosts=hosts)])}, hold=True)
+    return {"documents": {ADMIT_LIST: json.loads(admit.to_json())}}
 
 
 def test_narrowing_what_a_mod_is_held_to_tightens_and_widening_does_not():
-    narrow, wide = admitting("a", hosts=["one"]), admitting("a", hosts=["one", "two"])
-    assert tightens(wide, narrow) and not tightens(narrow, wide)
+    narrow, wide = held_to("one"), held_to("one", "two")
+    assert loses_a_release(wide, narrow) and not loses_a_release(narrow, wide)
 
 
 def test_hosts_outside_a_stricter_rollout_keep_their_epoch_through_it():

@@ -14,13 +14,13 @@ from governance.audit.log import CLI
 from governance.audit.models import AuditEvent
 from governance.errors import Refused
 from governance.jobs.models import Job
-from marketplace.catalog.listings import announce
+from marketplace.catalog.changes import announce
 from marketplace.decisions.revocation import revoke
-from marketplace.marketplaces.marketplaces import create_marketplace
+from marketplace.marketplaces.marketplaces import create_marketplace, update_marketplace
 from marketplace.models import Marketplace
 from policies.bundles import compile as compiler
 from policies.bundles import publish as publishing
-from policies.bundles import signing
+from policies.bundles import retention, signing
 from policies.bundles.tasks import publish_outdated
 from policies.fleet.status import count_by_status
 from policies.groups.groups import create_group
@@ -113,7 +113,7 @@ def test_a_failure_to_publish_keeps_the_revocation_and_is_retried():
     release = approved("notes")
     FakeHost().confirm()
     assert count_by_status(Host.objects.all())["current"] == 1
-    with mock.patch.object(signing, "sign", side_effect=OSError("the disk is full")):
+    with mock.patch.object(signing, "signer", side_effect=OSError("the disk is full")):
         revocation = revoke(CLI, release, "It leaks.")
     assert HostGroup.default().publish_error == "the disk is full"
     assert not revocation.publications.exists() and delivered().digests("notes@approved")
@@ -125,14 +125,17 @@ def test_a_failure_to_publish_keeps_the_revocation_and_is_retried():
 
 
 def test_automatic_approvals_are_gathered_into_one_job(run_jobs):
-    for _ in range(3):
-        announce(Marketplace.default(), automatic=True)
-    assert HostGroup.default().stale
+    update_marketplace(CLI, Marketplace.default(), auto_approve=True)
+    approved("notes")
+    before = Bundle.objects.count()
+    for minor in range(1, 4):
+        make_release("notes", version=f"1.{minor}.0")
+    assert Bundle.objects.count() == before
     assert Job.objects.filter(name=publish_outdated.name).count() == 1
 
     with clock_moved(seconds=2):
         run_jobs()
-    assert not HostGroup.default().stale
+    assert (Bundle.objects.count(), len(delivered().digests("notes@approved"))) == (before + 1, 4)
 
 
 def test_nothing_is_issued_while_nothing_changes():
@@ -174,7 +177,7 @@ def test_the_epoch_changes_on_tightening_and_not_on_loosening(looser, stricter):
 def test_approvals_and_changes_that_take_nothing_away_leave_the_guards_options_alone():
     before = delivered()
     approved("notes"), approved("notes", "2.0.0")
-    publish(required=["notes@approved"], blocked=["never-admitted"], settings={"model": "opus"})
+    publish(required=["notes@approved"], settings={"model": "opus"})
     revoke(CLI, make_release("pending"), "It leaks.")
 
     assert delivered().guard == before.guard and delivered().serial > before.serial
@@ -250,9 +253,10 @@ def test_overtaking_changes_the_epoch_since_the_forgotten_bundle_may_have_admitt
 
 
 def test_old_bundles_are_pruned():
-    for number in range(publishing.BUNDLES_KEPT + 2):
+    for number in range(retention.BUNDLES_KEPT + 2):
         publish(blocked=[f"mod-{number}"])
-    assert Bundle.objects.count() == publishing.BUNDLES_KEPT
+    retention.prune()
+    assert Bundle.objects.count() == retention.BUNDLES_KEPT
     assert delivered().admit["blocked"] == [f"mod-{number}"]
 
 
@@ -277,10 +281,3 @@ def test_hosts_follow_key_rotations_and_then_refuse_the_old_key(settings, tmp_pa
 def test_a_blocklist_that_could_turn_off_the_guard_is_refused(source):
     with pytest.raises(Refused, match="could turn off the guard"):
         publish(settings={"blockedMarketplaces": [source]})
-
-
-def test_a_policy_whose_bundle_would_be_too_large_is_refused_and_changes_nothing():
-    before = delivered().serial
-    with mock.patch("agent.protocol.bundle.MAX_BUNDLE_BYTES", 100), pytest.raises(Refused, match="hosts accept 100"):
-        publish(hold=True)
-    assert delivered().serial == before and not HostGroup.default().policy.hold

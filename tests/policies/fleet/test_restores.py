@@ -1,5 +1,6 @@
 """The real agent against the real views, with the database rolled back under it as a restore would."""
 
+import json
 import shutil
 from contextlib import contextmanager
 from dataclasses import replace
@@ -13,7 +14,8 @@ from agent.host import enrollment, state
 from agent.host.layout import Layout
 from agent.host.server import Reply, Server
 from agent.host.sync import Agent
-from agent.protocol.bundle import sign, signed_summary
+from agent.protocol.bundle import sign
+from agent.protocol.parts import attach
 from governance.audit.log import CLI
 from governance.audit.models import AuditEvent
 from marketplace.decisions.approval import approve
@@ -23,7 +25,8 @@ from policies.fleet.enrollment import issue_token
 from policies.fleet.membership import move
 from policies.fleet.status import with_status
 from policies.groups.groups import create_group
-from policies.models import Host, LostRevocation
+from policies.models import Host, LostRevocation, Part
+from tests.agent.stand_in import split
 from tests.marketplace.repos import make_release
 from tests.policies.fake_host import FakeHost
 
@@ -106,8 +109,10 @@ def test_a_release_that_the_backup_lacked_is_revoked_when_it_is_found_again(lapt
 def test_a_host_cannot_make_up_a_serial_or_a_revocation(admin):
     release, host = approve(admin, make_release("notes")).release, FakeHost()
     real = host.bundle()
-    forged = replace(real, serial=2**62, revoked={release.digest: "notes"})
-    for signed in (host.poll().content, sign(forged, Ed25519PrivateKey.generate())):
-        assert host.post("evidence", signed_summary(signed, forged)).json() == {"accepted": False}
-    assert host.post("evidence", signed_summary(host.poll().content, real)).json() == {"accepted": True}
+    forged, texts = split(replace(real, serial=2**62, revoked={release.digest: "notes"}))
+    ours = json.dumps(json.loads(host.poll().content) | {"payload": json.dumps(vars(forged))}).encode()
+    for signed in (ours, sign(forged, Ed25519PrivateKey.generate()), host.poll().content):
+        assert host.post("evidence", attach(signed, texts)).json() == {"accepted": False}
+    every_part = Part.objects.values_list("text", flat=True)
+    assert host.post("evidence", attach(host.poll().content, every_part)).json() == {"accepted": True}
     assert host.bundle() == real and not LostRevocation.objects.exists()

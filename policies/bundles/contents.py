@@ -1,0 +1,81 @@
+"""What the shared parts hold: catalog entries, admitted releases and revocations, for a few plugins each."""
+
+import json
+from collections import defaultdict
+from typing import Any
+
+from agent.protocol.parts import Content
+from agent.settings.plugin_ids import PluginId
+from marketplace.catalog.entries import ApprovedRelease, Catalog, catalog_of
+from marketplace.models import Listing, Marketplace, RevokedRelease, ServedCopy, State
+from policies.policy.admission import (
+    ADMIT_LIST_FILE,
+    GUARD_MARKETPLACE,
+    GUARD_NAME,
+    AdmitList,
+    AdmittedPlugin,
+    AdmittedRelease,
+)
+from scanner.packaging.discovery import CATALOG
+from scanner.report import ANYTHING
+
+ADMIT_LIST = f"{GUARD_MARKETPLACE}/{GUARD_NAME}/{ADMIT_LIST_FILE}"
+
+
+def catalog_path(marketplace: str) -> str:
+    return f"{marketplace}/{CATALOG}"
+
+
+def catalog_piece(marketplace: Marketplace, plugins: range) -> Content:
+    catalog = catalog_of(marketplace, id__range=(plugins[0], plugins[-1]))
+    if not catalog.releases:
+        return {}
+    entries = {entry["name"]: entry for entry in catalog.document["plugins"]}
+    # Groups share it, so it has the programs and hosts that only some of them hold mods to.
+    admit = AdmitList(plugins=admitted_plugins(catalog), hold=True)
+    return {"catalogs": {catalog_path(marketplace.name): {"plugins": entries}}, **_admit_piece(admit, "plugins")}
+
+
+def withdrawn_piece(marketplace: Marketplace, plugins: range) -> Content:
+    ids = withdrawn_ids(marketplace, plugin__id__range=(plugins[0], plugins[-1]))
+    return {"settings": {"enabledPlugins": dict.fromkeys(ids, False)}} if ids else {}
+
+
+def revocations_piece(plugins: range) -> Content:
+    chosen = {"release__plugin__id__range": (plugins[0], plugins[-1])}
+    names = dict(RevokedRelease.objects.filter(**chosen).values_list("release__digest", "release__plugin__name"))
+    return {"revoked": names, **_admit_piece(AdmitList(revoked=revoked_copies(**chosen)), "revoked")} if names else {}
+
+
+def admitted_plugins(catalog: Catalog) -> dict[str, AdmittedPlugin]:
+    """By plugin id."""
+    releases = defaultdict(list)
+    for release in catalog.releases:
+        if release.admitted:
+            releases[str(PluginId(release.plugin, catalog.marketplace.name))].append(_admitted(release))
+    return {plugin_id: AdmittedPlugin(admitted) for plugin_id, admitted in releases.items()}
+
+
+def withdrawn_ids(marketplace: Marketplace, **chosen: Any) -> list[str]:
+    """The plugins that were listed once and have no good release left."""
+    names = Listing.objects.filter(marketplace=marketplace, release=None, **chosen).values_list("plugin__name")
+    return [str(PluginId(name, marketplace.name)) for (name,) in names]
+
+
+def revoked_copies(**chosen: Any) -> list[AdmittedRelease]:
+    """Revoked releases as they were served, and as their authors ship them."""
+    served = ServedCopy.objects.filter(review__state=State.REVOKED, **{f"review__{k}": v for k, v in chosen.items()})
+    copies = dict(RevokedRelease.objects.filter(**chosen).values_list("upstream_digest", "upstream_skipped"))
+    copies |= dict(served.values_list("digest", "skipped_paths"))
+    return [AdmittedRelease(digest, skipped) for digest, skipped in sorted(copies.items())]
+
+
+def _admit_piece(admit: AdmitList, *keys: str) -> Content:
+    document = json.loads(admit.to_json())
+    return {"documents": {ADMIT_LIST: {key: document[key] for key in keys}}}
+
+
+def _admitted(release: ApprovedRelease) -> AdmittedRelease:
+    # A target that the code computes ("*") is what holding is for, so only the named ones count as approved.
+    programs, hosts = ([name for name in names if name != ANYTHING] for names in (release.programs, release.hosts))
+    return AdmittedRelease(release.served_digest, release.skipped_paths, programs, hosts)
