@@ -63,6 +63,7 @@ class Event(StrEnum):
     USER_ADD_FACTOR = "user.add_factor"
     USER_CREATE = "user.create"
     USER_END_ACCESS = "user.end_access"
+    USER_END_SESSIONS = "user.end_sessions"
     USER_INVITE = "user.invite"
     USER_REMOVE_FACTOR = "user.remove_factor"
     USER_RENEW_RECOVERY_CODES = "user.renew_recovery_codes"

@@ -2,6 +2,7 @@
 
 from django.contrib.sessions.models import Session
 
+from governance.console.once import forget_old_submissions
 from governance.installation import Installation
 from governance.jobs.models import Job
 from governance.jobs.queue import job
@@ -24,3 +25,4 @@ def forget_old_records() -> None:
     Delivery.objects.filter(created_at__lt=cutoff).delete()
     Job.objects.filter(state=Job.State.FAILED, due_at__lt=cutoff).delete()
     Session.objects.filter(expire_date__lt=min(installation.clock.possible_times)).delete()
+    forget_old_submissions()

@@ -3,9 +3,10 @@
 from contextlib import suppress
 from datetime import timedelta
 
-from django.contrib.auth.tokens import default_token_generator
+from django.contrib.auth.tokens import PasswordResetTokenGenerator
 from django.core import signing
 from django.urls import reverse
+from django.utils import timezone
 
 from governance.accounts import people
 from governance.accounts.models import User
@@ -19,6 +20,14 @@ from governance.write_lock import exclusive
 
 FIRST_ADMIN_LINK_LIFE = timedelta(days=1)
 _FIRST_ADMIN = "(first-admin link)"
+
+
+class _PasswordTokens(PasswordResetTokenGenerator):
+    """Django's tokens end with a new password, sign-in or email. These also end when a newer link is made."""
+
+    def _make_hash_value(self, user: User, timestamp: int) -> str:
+        made = user.password_link_at.timestamp() if user.password_link_at else ""
+        return f"{super()._make_hash_value(user, timestamp)}{made}"
 
 
 def first_admin_link() -> str | None:
@@ -36,7 +45,7 @@ def check_first_admin_link(token: str) -> None:
 
 
 def _links_used() -> int:
-    """A count that only grows, so that a link which holds it works once."""
+    """Return how many first admins were made. A link holds this count, so using the link ends it."""
     return AuditEvent.objects.filter(actor=_FIRST_ADMIN).count()
 
 
@@ -48,18 +57,24 @@ def create_first_admin(token: str, username: str, password: str) -> User:
 
 @exclusive()
 def password_link(actor: Actor, user: User) -> str:
+    """Return a new link with which they set a password. Their earlier links stop working."""
+    user.refresh_from_db()
     if user.uses_sso:
         raise Refused(f"{user} signs in through your identity provider, and so has no password here.")
     if not user.is_active:
         raise Refused(f"{user} is deactivated. Activate the account first.")
+    user.password_link_at = timezone.now()
+    user.save(update_fields=["password_link_at"])
     record(actor, Event.USER_INVITE, user)
-    return site_url() + reverse("set-password", args=[user.pk, default_token_generator.make_token(user)])
+    return site_url() + reverse("set-password", args=[user.pk, _PasswordTokens().make_token(user)])
 
 
 def check_password_link(user_id: int, token: str) -> User:
     user = User.objects.filter(pk=user_id, is_active=True).first()
-    if user is None or not default_token_generator.check_token(user, token):
-        raise Refused("This link has been used or has expired. Ask an admin for a new one.")
+    if user is None or not _PasswordTokens().check_token(user, token):
+        raise Refused(
+            "This link has been used, has expired or was replaced by a newer one. Ask an admin for a new one."
+        )
     return user
 
 
@@ -68,4 +83,5 @@ def set_password(user_id: int, token: str, password: str) -> User:
     user = check_password_link(user_id, token)
     user.set_password(password)
     save_changes(user, Event.USER_SET_PASSWORD, user, {"password": user.password})
+    people.forget_password_link(user)
     return user

@@ -1,10 +1,12 @@
 from typing import Any, ClassVar
 
+from django.conf import settings
 from django.contrib.auth import models as auth
 from django.db import models
 from django.db.models.functions import Lower
 from django.urls import reverse
 from django.utils import timezone
+from django.utils.crypto import salted_hmac
 
 from governance.accounts.roles import Role, Roles
 
@@ -16,6 +18,8 @@ class UserManager(auth.UserManager["User"]):
 
 class User(auth.AbstractUser):
     role = models.CharField(max_length=16, choices=Role, default=Role.DEVELOPER)
+    session_epoch = models.PositiveIntegerField(default=0, editable=False, help_text="Raised to end their sessions.")
+    password_link_at = models.DateTimeField(null=True, blank=True, help_text="When their newest link was made.")
 
     # The API token that this request came with, if any. It can only narrow the role.
     token: "Token | None" = None
@@ -36,6 +40,21 @@ class User(auth.AbstractUser):
     @property
     def uses_sso(self) -> bool:
         return User.objects.filter(pk=self.pk, socialaccount__isnull=False).exists()
+
+    @property
+    def has_password_link(self) -> bool:
+        """Whether a password link of theirs still works. Signing in ends it, as does using it."""
+        made = self.password_link_at
+        if made is None or (self.last_login and self.last_login > made):
+            return False
+        return (timezone.now() - made).total_seconds() < settings.PASSWORD_RESET_TIMEOUT
+
+    def get_session_auth_hash(self) -> str:
+        """Django signs out a session that holds another value than this, which follows the password and the epoch."""
+        of_password = super().get_session_auth_hash()
+        if not self.session_epoch:
+            return of_password
+        return salted_hmac(of_password, str(self.session_epoch), algorithm="sha256").hexdigest()
 
     def has_role(self, roles: Roles) -> bool:
         return self.role in roles and (self.token is None or self.token.role in roles)

@@ -37,10 +37,14 @@ def find_or_add(actor: Actor, username: str, role: str) -> User:
 
 @exclusive()
 def update(actor: Actor, user: User, changes: Mapping[str, Any]) -> None:
-    had_an_admin = admins_who_can_sign_in().exists()
+    """Change an account. A new email ends their password link, which may have gone to the wrong person."""
+    user.refresh_from_db()
+    had_an_admin, email = admins_who_can_sign_in().exists(), user.email
     changed = save_changes(actor, Event.USER_UPDATE, user, changes)
     if isinstance(actor, User) and had_an_admin and not admins_who_can_sign_in().exists():
         raise Conflict(f"{user} is the last admin. Make someone else an admin first.")
+    if user.email != email:
+        forget_password_link(user)
     if changed and not user.is_active:
         end_access(actor, user)
 
@@ -52,9 +56,24 @@ def end_access(actor: Actor, user: User) -> None:
         tokens.revoke(actor, token)
     # Sessions and invitations are bound to the password's hash.
     save_changes(actor, Event.USER_END_ACCESS, user, {"password": make_password(None)})
+    forget_password_link(user)
+
+
+@exclusive()
+def end_sessions(actor: Actor, user: User) -> None:
+    """Sign someone out in every browser, and at the code page. Their password and tokens go on working."""
+    user.refresh_from_db()
+    save_changes(actor, Event.USER_END_SESSIONS, user, {"session_epoch": user.session_epoch + 1})
+
+
+def forget_password_link(user: User) -> None:
+    user.password_link_at = None
+    user.save(update_fields=["password_link_at"])
 
 
 @exclusive()
 def reset_mfa(actor: Actor, user: User) -> None:
+    """Remove their second factor, and end their sessions: the lost device may hold one."""
     removed, _ = Authenticator.objects.filter(user=user).delete()
     record(actor, Event.USER_RESET_MFA, user, before={"factors": removed}, after={"factors": 0})
+    end_sessions(actor, user)

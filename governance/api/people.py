@@ -16,10 +16,11 @@ from governance.api.base import ApiViewSet
 
 class PersonSerializer(serializers.ModelSerializer[User]):
     email = serializers.CharField(max_length=254, required=False, allow_blank=True)
+    has_password_link = serializers.BooleanField(read_only=True, help_text="Changing their email ends the link.")
 
     class Meta:
         model = User
-        fields = ["id", "username", "email", "role", "is_active", "last_login"]
+        fields = ["id", "username", "email", "role", "is_active", "last_login", "has_password_link"]
         read_only_fields = ["last_login"]
         extra_kwargs: dict[str, Any] = {"username": {"validators": []}}  # the service checks it, under its lock
 
@@ -27,7 +28,7 @@ class PersonSerializer(serializers.ModelSerializer[User]):
 class PersonChangeSerializer(PersonSerializer):
     class Meta:
         model = User
-        fields = ["email", "role", "is_active"]
+        fields = ["email", "role", "is_active", "has_password_link"]
 
 
 class LinkSerializer(serializers.Serializer[Any]):
@@ -60,14 +61,21 @@ class PersonViewSet(mixins.ListModelMixin, mixins.RetrieveModelMixin, ApiViewSet
     @extend_schema(request=None, responses=LinkSerializer)
     @action(detail=True, methods=["post"])
     def invite(self, request: Request, pk: str) -> Response:
-        """Make a link with which they set a password."""
+        """Make a link with which they set a password. Their earlier links stop working."""
         return Response({"link": links.password_link(self.actor, self.get_object())})
 
     @extend_schema(request=None, responses={204: None})
     @action(detail=True, methods=["post"], url_path="reset-mfa")
     def reset_mfa(self, request: Request, pk: str) -> Response:
-        """Remove their second factor."""
+        """Remove their second factor, and end their sessions."""
         people.reset_mfa(self.actor, self.get_object())
+        return Response(status=204)
+
+    @extend_schema(request=None, responses={204: None})
+    @action(detail=True, methods=["post"], url_path="end-sessions")
+    def end_sessions(self, request: Request, pk: str) -> Response:
+        """Sign them out in every browser. Their tokens go on working."""
+        people.end_sessions(self.actor, self.get_object())
         return Response(status=204)
 
 

@@ -1,17 +1,20 @@
 """What every console page builds on."""
 
 from collections.abc import Iterable, Sequence
+from functools import partial
+from pathlib import PurePosixPath
 from typing import Any, cast
+from urllib.parse import urlsplit, urlunsplit
 
 from django.contrib import messages
 from django.contrib.auth.views import redirect_to_login
 from django.core.exceptions import PermissionDenied
-from django.db.models import QuerySet
+from django.db.models import Model, QuerySet
 from django.forms import BaseForm, NullBooleanSelect
 from django.http import HttpRequest, HttpResponse
 from django.http.response import HttpResponseBase
 from django.shortcuts import redirect, render
-from django.urls import reverse
+from django.urls import is_valid_path
 from django.utils.cache import add_never_cache_headers
 from django.utils.http import url_has_allowed_host_and_scheme
 from django.views.generic import FormView, TemplateView, View
@@ -24,15 +27,27 @@ from django_tables2 import RequestConfig
 from governance.accounts import mfa
 from governance.accounts.models import User
 from governance.accounts.roles import ADMINS, STAFF, Roles
+from governance.console.once import once
 from governance.console.spreadsheet import csv_response
+from governance.console.stale_forms import resolve_conflict, seen_in
 from governance.console.tables import BadgeColumn, Table, TimeColumn
 from governance.errors import Refused
+from governance.web.failures import failure
+from governance.write_lock import exclusive
 
 __all__ = ["Action", "BadgeColumn", "FormPage", "ListPage", "Page", "Table", "TimeColumn"]
 
 
+def _is_page(path: str) -> bool:
+    match = is_valid_path(path)
+    return bool(match and hasattr(getattr(match.func, "view_class", None), "get"))
+
+
 class ConsoleView(ContextMixin, View):
-    """Admits signed-in people with the right role. A refusal while posting is shown on the page they came from."""
+    """Admits signed-in users with the right role, and carries out each posted form once.
+
+    A refusal while posting is shown on the page that they came from.
+    """
 
     read_roles: Roles = STAFF
     write_roles: Roles = ADMINS
@@ -48,8 +63,9 @@ class ConsoleView(ContextMixin, View):
 
     def dispatch(self, request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponseBase:
         if not request.user.is_authenticated:
-            sign_in = redirect_to_login(request.get_full_path())
-            return HttpResponseClientRedirect(reverse("account_login")) if "HX-Request" in request.headers else sign_in
+            if "HX-Request" in request.headers:
+                return HttpResponseClientRedirect(redirect_to_login(self.previous_page()).url)
+            return redirect_to_login(self.previous_page() if request.method == "POST" else request.get_full_path())
         if mfa.must_enrol(self.actor):
             messages.info(request, "Set up an authenticator app to go on.")
             return redirect("mfa_activate_totp")
@@ -58,19 +74,36 @@ class ConsoleView(ContextMixin, View):
                 f"This needs the role {' or '.join(sorted(self.roles()))}. Yours is {self.actor.role}."
             )
         try:
-            response = super().dispatch(request, *args, **kwargs)
+            response = once(request, partial(super().dispatch, request, *args, **kwargs))
         except Refused as error:
             messages.error(request, str(error))
             response = self.back() if request.method == "POST" else redirect("/")
         add_never_cache_headers(response)
         return response
 
+    def http_method_not_allowed(self, request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponse:
+        detail = "This address cannot be opened in that way. Nothing was changed."
+        response = failure(request, 405, "method_not_allowed", "Not a page", detail)
+        response["Allow"] = ", ".join(self._allowed_methods())  # type: ignore[attr-defined]
+        return response
+
+    def previous_page(self) -> str:
+        """Return the address of the page that sent this request, or failing that of the nearest page above it.
+
+        For example, a post to /tokens/7/revoke/ without a Referer gives /tokens/.
+        """
+        referer = self.request.headers.get("Referer", "")
+        is_ours = url_has_allowed_host_and_scheme(referer, self.request.get_host())
+        address = urlsplit(referer if is_ours else self.request.get_full_path())
+        if _is_page(address.path):
+            return urlunsplit(("", "", address.path, address.query, ""))
+        return next((f"{path}/" for path in PurePosixPath(address.path).parents if _is_page(f"{path}/")), "/")
+
     def back(self) -> HttpResponse:
-        came_from = self.request.headers.get("Referer", "")
-        return redirect(came_from if url_has_allowed_host_and_scheme(came_from, self.request.get_host()) else "/")
+        return redirect(self.previous_page())
 
     def show_secret(self, title: str, explanation: str, secret: str, next_url: str) -> HttpResponse:
-        """Answer with a page, not a redirect, so that the secret is never stored in a session or a cookie."""
+        """Return a page, not a redirect, so that the secret is never stored in a session or a cookie."""
         context = {"title": title, "explanation": explanation, "secret": secret, "next": next_url}
         return render(self.request, "console/secret.html", context)
 
@@ -96,7 +129,10 @@ class Action(ConsoleView):
 
 
 class FormPage(ConsoleView, FormView[Any]):
-    """A form, shown only to those who may send it. A refusal keeps what they typed."""
+    """A form, shown only to those who may send it. A refusal keeps what they typed.
+
+    If a value from `get_initial` or the form's instance has changed since the form was opened, saving is a conflict.
+    """
 
     template_name = "console/form.html"
     http_method_names = ["get", "head", "post"]
@@ -108,6 +144,28 @@ class FormPage(ConsoleView, FormView[Any]):
     def perform(self, form: Any) -> str | HttpResponse:
         """Call the service. Returns where to go next, or a response."""
         raise NotImplementedError
+
+    def get_context_data(self, **kwargs: Any) -> dict[str, Any]:
+        context = super().get_context_data(**kwargs)
+        return {"seen": seen_in(context["form"]), **context}
+
+    def post(self, request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponse:
+        if "seen" not in request.POST:
+            return super().post(request, *args, **kwargs)
+        with exclusive():  # so that nothing is saved between the comparison and our own change
+            form = self.get_form()
+            present = seen_in(form)
+            if conflict := resolve_conflict(form, request.POST["seen"]):
+                messages.error(request, conflict)
+                return self.render_to_response(self.get_context_data(form=form, seen=present), status=409)
+            return self.form_valid(form) if form.is_valid() else self.form_invalid(form)
+
+    def form_invalid(self, form: BaseForm) -> HttpResponse:
+        # The form or the service may have set refused values on the page's own rows, such as the name that heads it.
+        for row in vars(self).values():
+            if isinstance(row, Model) and row.pk:
+                row.refresh_from_db()
+        return super().form_invalid(form)
 
     def form_valid(self, form: BaseForm) -> HttpResponse:
         try:

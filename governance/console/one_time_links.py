@@ -1,5 +1,6 @@
 """The pages that a one-time link opens, before anyone is signed in."""
 
+from functools import partial
 from typing import Any
 
 from allauth.account.utils import perform_login
@@ -13,6 +14,7 @@ from django.views.generic import FormView
 
 from governance.accounts import links
 from governance.accounts.models import User
+from governance.console.once import once
 from governance.errors import Refused
 
 _NEW_PASSWORD = forms.PasswordInput({"autocomplete": "new-password"})
@@ -46,9 +48,12 @@ class LinkPage(FormView[PasswordForm]):
 
     def dispatch(self, request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponseBase:
         try:
-            self.check_link()
+            return once(request, partial(self._open, request, *args, **kwargs))
         except Refused as error:
             raise PermissionDenied(str(error)) from error
+
+    def _open(self, request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponseBase:
+        self.check_link()
         return super().dispatch(request, *args, **kwargs)
 
     def form_valid(self, form: PasswordForm) -> HttpResponse:

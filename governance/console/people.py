@@ -14,6 +14,7 @@ from governance.accounts import links, people
 from governance.accounts.filters import UserFilter
 from governance.accounts.models import User
 from governance.accounts.roles import AUDITORS, Role, Roles
+from governance.accounts.sign_in import keep_this_session
 from governance.console.base import Action, ConsoleView, FormPage, ListPage, Table, TimeColumn
 
 ROLE_HELP = "Admins do everything. Reviewers decide on releases. Auditors read. Developers use the catalog."
@@ -55,7 +56,9 @@ class PersonForm(RoleForm):
 
 
 def show_link(view: ConsoleView, user: User) -> HttpResponse:
-    explanation = f"Send this link to {user}. It lets them set a password, once, within three days."
+    explanation = (
+        f"Send this link to {user}. It sets their password, once, within three days. Earlier links have ended."
+    )
     return view.show_secret("Password link", explanation, links.password_link(view.actor, user), reverse("people"))
 
 
@@ -86,8 +89,13 @@ class PersonPage(FormPage):
         return {**context, "title": self.person.username, "person": self.person, "has_mfa": is_mfa_enabled(self.person)}
 
     def perform(self, form: PersonForm) -> str:
-        people.update(self.actor, self.person, form.cleaned_data)
-        messages.success(self.request, f"Saved {self.person}.")
+        person, had_link = self.person, self.person.has_password_link
+        people.update(self.actor, person, form.cleaned_data)
+        messages.success(self.request, f"Saved {person}.")
+        if had_link and person.is_active and not person.has_password_link:
+            warning = f"The password link of {person} no longer works, because their email changed. Make a new link."
+            messages.warning(self.request, warning)
+            return person.get_absolute_url()
         return reverse("people")
 
 
@@ -98,8 +106,18 @@ class PasswordLink(Action):
 
 class ResetMfa(Action):
     def perform(self) -> None:
-        people.reset_mfa(self.actor, get_object_or_404(User, pk=self.kwargs["pk"]))
-        messages.success(self.request, "Their second factor is removed.")
+        person = get_object_or_404(User, pk=self.kwargs["pk"])
+        people.reset_mfa(self.actor, person)
+        keep_this_session(self.request, person)
+        messages.success(self.request, f"The second factor of {person} is removed, and their sessions have ended.")
+
+
+class EndSessions(Action):
+    def perform(self) -> None:
+        person = get_object_or_404(User, pk=self.kwargs["pk"])
+        people.end_sessions(self.actor, person)
+        keep_this_session(self.request, person)
+        messages.success(self.request, f"{person} is signed out everywhere{' else' * (person == self.actor)}.")
 
 
 urlpatterns = [
@@ -108,4 +126,5 @@ urlpatterns = [
     path("people/<int:pk>/", PersonPage.as_view(), name="person"),
     path("people/<int:pk>/link/", PasswordLink.as_view(), name="person-link"),
     path("people/<int:pk>/reset-mfa/", ResetMfa.as_view(), name="person-reset-mfa"),
+    path("people/<int:pk>/end-sessions/", EndSessions.as_view(), name="person-end-sessions"),
 ]

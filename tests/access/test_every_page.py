@@ -9,7 +9,7 @@ from django.forms import CharField
 from governance.accounts import tokens
 from governance.accounts.models import User
 from governance.audit.log import CLI, record
-from governance.console.base import ListPage
+from governance.console.base import FormPage, ListPage
 from governance.webhooks import subscriptions
 from marketplace.decisions import approval, revocation
 from marketplace.marketplaces import marketplaces
@@ -24,6 +24,7 @@ from policies.models import HostGroup, LostRevocation
 from tests.access.routes import routes
 from tests.access.test_matrix import TABLE, client_of
 from tests.access.world import World
+from tests.forms import forms_in
 from tests.marketplace import reviewing
 from tests.marketplace.repos import FETCH
 from tests.pages import HOSTILE, Page, exported, has_formula, query_counts
@@ -33,6 +34,7 @@ pytestmark = pytest.mark.django_db
 
 NOT_OURS = re.compile("/(accounts|git)/|/api/v1/(schema|docs)/|/readyz")
 LISTS = [route for route, view in routes() if issubclass(getattr(view, "view_class", object), ListPage)]
+FORMS = [route for route, view in routes() if issubclass(getattr(view, "view_class", object), FormPage)]
 PRIVATE = "for-staff-alone"
 
 
@@ -122,6 +124,19 @@ def test_every_list_filters_sorts_and_exports():
         assert response.context["filter"].filters, route
         for box in boxes:
             assert "Nothing matches" in Page(client.get(url, {box: "no-such-thing"})).text, (route, box)
+
+
+def test_every_edit_form_carries_what_it_showed_and_is_no_conflict_with_itself():
+    world = World()
+    client, checked = client_of(world, "admin"), 0
+    for route in FORMS:
+        response = client.get(world.address(route, "admin"))
+        # The policy editor saves a draft, and compares revisions instead.
+        if response.status_code == 200 and response.context["seen"] and route != "/groups/<pk>/policy/":
+            (form,) = [form for form in forms_in(response) if "seen" in form.values]
+            assert form.send(follow=False).status_code in (200, 302), route
+            checked += 1
+    assert checked >= 6
 
 
 def test_a_developer_sees_nothing_that_staff_hosts_or_other_people_wrote():

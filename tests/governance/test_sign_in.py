@@ -2,7 +2,13 @@ import re
 
 import pytest
 from allauth.mfa.models import Authenticator
-from allauth.mfa.totp.internal.auth import format_hotp_value, hotp_value, yield_hotp_counters_from_time
+from allauth.mfa.totp.internal.auth import (
+    TOTP,
+    format_hotp_value,
+    generate_totp_secret,
+    hotp_value,
+    yield_hotp_counters_from_time,
+)
 from django.test import Client
 
 from governance.accounts import links, people
@@ -10,6 +16,7 @@ from governance.accounts.models import User
 from governance.audit.log import CLI
 from governance.audit.models import AuditEvent
 from governance.installation import Installation
+from tests.forms import form_in, open_form
 
 PASSWORD = "a long enough phrase"
 TWICE = {"password": PASSWORD, "again": PASSWORD}
@@ -85,11 +92,11 @@ def test_the_last_admin_cannot_step_down(db, api):
 def test_a_required_second_factor_is_set_up_kept_encrypted_and_asked_for(member):
     Installation.objects.update(require_mfa=True)
     browser, _ = sign_in()
-    confirm = browser.get("/account/", follow=True).redirect_chain[-1][0]
-    setup = browser.post(confirm, {"password": PASSWORD}, follow=True)
+    setup = browser.get("/account/", follow=True)
+    assert form_in(setup, "Sign out") and 'type="password"' not in setup.text
     secret = setup.context["form"].secret
     codes = [format_hotp_value(hotp_value(secret, counter)) for counter in yield_hotp_counters_from_time()]
-    assert browser.post("/accounts/2fa/totp/activate/", {"code": codes[1]}, follow=True).status_code == 200
+    assert "Unused codes" in browser.post("/accounts/2fa/totp/activate/", {"code": codes[1]}, follow=True).text
     assert is_in(browser) and secret not in str(list(Authenticator.objects.values()))
 
     browser, response = sign_in()
@@ -97,3 +104,49 @@ def test_a_required_second_factor_is_set_up_kept_encrypted_and_asked_for(member)
     assert "_auth_user_id" not in browser.session
     browser.post(response.url, {"code": codes[2]})
     assert is_in(browser)
+
+
+def test_an_old_session_gives_its_password_before_it_sets_up_a_second_factor(member, console):
+    Installation.objects.update(require_mfa=True)
+    page = console(member).get("/account/", follow=True)
+    assert 'type="password"' in page.text and form_in(page, "Sign out")
+
+
+def test_removing_a_second_factor_ends_sessions_and_frees_the_code_page(member, console, admin):
+    lost_device, _ = sign_in()
+    TOTP.activate(member, generate_totp_secret())
+    waiting, code_page = sign_in()
+    open_form(console(admin), member.get_absolute_url(), "Remove second factor").send()
+    assert not is_in(lost_device)
+    form_in(waiting.get(code_page.url, follow=True), "Sign in").send(login="reviewer", password=PASSWORD)
+    assert is_in(waiting)
+
+
+def test_removing_ones_own_second_factor_ends_the_other_sessions(member):
+    (here, _), (lost_device, _) = sign_in(), sign_in()
+    TOTP.activate(member, generate_totp_secret())
+    here.post("/accounts/reauthenticate/", {"password": PASSWORD})
+    here.post("/accounts/2fa/totp/deactivate/")
+    assert not Authenticator.objects.exists() and is_in(here) and not is_in(lost_device)
+
+
+def test_an_admin_ends_anyones_sessions_and_keeps_their_own(member, console, api, admin):
+    browser, here, elsewhere = sign_in()[0], console(admin), console(admin)
+    assert api(admin).post(f"/api/v1/people/{member.pk}/end-sessions/").status_code == 204
+    open_form(here, admin.get_absolute_url(), "End sessions").send()
+    assert [is_in(each) for each in (browser, here, elsewhere, sign_in()[0])] == [False, True, False, True]
+
+
+def test_only_the_newest_password_link_works(member, client):
+    made = [local(links.password_link(CLI, member)) for _ in range(2)]
+    assert [client.get(link).status_code for link in made] == [403, 200]
+
+
+def test_an_admin_is_told_when_a_new_email_ends_a_link(member, console, admin, client):
+    def change(email):
+        return open_form(console(admin), member.get_absolute_url(), "Save").send(email=email).text
+
+    link = local(links.password_link(CLI, member))
+    assert "no longer works" in change("right@example.com")
+    assert "no longer works" not in change("")
+    assert client.get(link).status_code == 403

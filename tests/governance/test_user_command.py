@@ -22,3 +22,10 @@ def test_resetting_mfa_for_a_misspelt_name_makes_no_account(db):
     with pytest.raises(Refused, match="no account named amdin"):
         call_command("user", "invite", "amdin", "--reset-mfa")
     assert not User.objects.filter(username="amdin").exists()
+
+
+def test_reactivating_someone_is_said(admin, capsys):
+    User.objects.update(is_active=False)
+    call_command("user", "invite", "admin", "--reset-mfa")
+    printed = capsys.readouterr()
+    assert "reactivated with the role admin" in printed.err and len(printed.out.split()) == 1

@@ -26,8 +26,14 @@ class Command(BaseCommand):
             if reset_mfa and not User.objects.filter(username__iexact=name).exists():
                 raise Refused(f"There is no account named {name}, so no second factor was removed.")
             user = people.find_or_add(CLI, name, role or Role.DEVELOPER)
+            was_active, old_role = user.is_active, user.role
             people.update(CLI, user, {"role": role or user.role, "is_active": True})
             if reset_mfa:
                 people.reset_mfa(CLI, user)
             link = links.password_link(CLI, user)
+        # Notes go to stderr, so that stdout holds the link alone.
+        if not was_active:
+            self.stderr.write(f"{user} was deactivated, and is now reactivated with the role {user.role}.")
+        if user.role != old_role:
+            self.stderr.write(f"The role of {user} has changed from {old_role} to {user.role}.")
         self.stdout.write(link)

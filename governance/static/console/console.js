@@ -26,7 +26,14 @@ document.addEventListener("click", (event) => {
   }
 });
 
+// The server carries out a repeated form once. Signing in is the exception: a second click would spend the code again.
+const DOUBLE_CLICK_MS = 2000;
+let lastSent = {};
+
 document.addEventListener("submit", (event) => {
-  const question = event.submitter?.dataset.confirm ?? event.target.dataset.confirm;
-  if (question && !confirm(question)) event.preventDefault();
+  const { target: form, submitter } = event;
+  const repeated = lastSent.form === form && lastSent.submitter === submitter && Date.now() - lastSent.at < DOUBLE_CLICK_MS;
+  const question = submitter?.dataset.confirm ?? form.dataset.confirm;
+  if (repeated || (question && !confirm(question))) return event.preventDefault();
+  if (form.method === "post") lastSent = { form, submitter, at: Date.now() };
 });
