@@ -1,9 +1,13 @@
-"""The scanner against the client's validator, and how it scales. Needs root and the client.
+"""The scanner against the client's validator, and how it scales. Needs root, the client, uv and PyPI.
 
-Both are timed as whole processes on the same seeded, distinct mods, on one throwaway host, with no result cache. Runs
-alternate after one that warms the disk cache, and each figure is a median. The client gets its fastest way: one
-`validate --json` call on a marketplace that lists every mod. For one mod, both are given that mod's folder (TypeScript,
-which the client also type-checks). The scanner's bytecode is compiled first, as it is in an installed wheel.
+Both are timed as whole processes on the same input, on one throwaway host, with no result cache. Runs alternate after
+one that warms the disk cache, and each figure is a median. The client gets its fastest way: for many mods, one
+`validate --json` call on a marketplace that lists them all. The scanner's bytecode is compiled first, as it is in an
+installed wheel.
+
+The real plugins come from public wheels, which pip downloads to a temporary folder. They are unpacked and read, never
+installed or run. The small mods are the labelled updates of the test suite, repeated under new names, and mods generated
+from seeds.
 
 Scaling is measured on the scanner alone. Memory is the peak of its largest process.
 """
@@ -15,24 +19,35 @@ import os
 import subprocess
 import sys
 import tempfile
+import zipfile
 from contextlib import closing
-from itertools import count
+from itertools import count, cycle, islice
 from pathlib import Path
 from statistics import median
 from typing import NamedTuple
 
 from scanner.module import limits
+from scanner.packaging.entries import MANIFEST
+from scanner.suffixes import MODULE_SUFFIXES
 from tests.client.host import Host, Network, missing_prerequisite
 from tests.scanner.generated_mods import generated_mod, large_mod, write_marketplace
 
 MODGATE = str(Path(sys.executable).with_name("modgate"))
 SCAN = (MODGATE, "scan", "--format", "json", "--fail-on", "never")
 VALIDATE = ("claude", "plugin", "validate", "--json")
+STATUSLINE, RESOURCES = "fbincon-claude-code-statusline", "claude_statusline/resources"
+# A wheel, and the folder of a plugin in it.
+REAL = [
+    *((f"{STATUSLINE}=={version}", f"{RESOURCES}/statusline-native") for version in ("1.7.4", "1.9.0", "2.0.0")),
+    (f"{STATUSLINE}==2.0.0", f"{RESOURCES}/statusline-runtime"),
+    ("bitranox-skills==10.3.7", "bitranox_skills/plugin"),
+]
+CASES = Path(__file__).parents[1] / "tests/scanner/cases/updates.jsonl"
 # Run by a small process of its own, since a child's peak memory starts at its parent's.
 MEASURE = """
 import resource, subprocess, sys, time
 start = time.perf_counter()
-subprocess.run(sys.argv[1:], check=True, stderr=subprocess.DEVNULL)
+subprocess.run(sys.argv[1:], stderr=subprocess.DEVNULL)
 seconds, usage = time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN)
 print(seconds, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024, file=sys.stderr)
 """
@@ -62,17 +77,41 @@ def marketplace(folder, size):
     return write_marketplace(folder, {f"mod-{seed}": generated_mod(seed) for seed in range(size)})
 
 
-def compare(host, label, folder, size, rounds, target):
+def labelled_marketplace(folder, size):
+    cases = map(json.loads, CASES.read_text().splitlines())
+    sides = [case[side] for case in cases for side in ("before", "after")]
+    mods = [files for files in sides if "modules" in files.get("hooks/hooks.json", "")]
+    named = {}
+    for number, files in enumerate(islice(cycle(mods), size)):
+        manifest = json.loads(files[MANIFEST]) | {"name": f"mod-{number}"}
+        named[f"mod-{number}"] = files | {MANIFEST: json.dumps(manifest)}
+    return write_marketplace(folder, named)
+
+
+def real_plugins(scratch):
+    for requirement, path in REAL:
+        folder = scratch / requirement
+        if not folder.exists():
+            wheel_only = ("--no-deps", "--only-binary=:all:", "--python-version=3.14")
+            run_here("uvx", "pip", "download", *wheel_only, f"--dest={folder}", requirement)
+            with zipfile.ZipFile(next(folder.glob("*.whl"))) as wheel:
+                wheel.extractall(folder)
+        files = [file for file in (folder / path).rglob("*") if file.is_file()]
+        code = sum(file.stat().st_size for file in files if file.name.endswith(MODULE_SUFFIXES))
+        yield f"{requirement} {Path(path).name} ({len(files):,} files, {code / 1000:.0f} kB of code)", folder / path
+
+
+def compare(host, label, folder, rounds, mods=1):
     ours, theirs = [], []
     for _ in range(rounds + 1):
         ours.append(measured(host.root.run, *SCAN, folder))
-        assert (len(ours[-1].output["plugins"]), statuses(ours[-1].output)) == (size, {"ok"})
+        assert len(ours[-1].output["plugins"]) == mods
         theirs.append(measured(host.root.run, *VALIDATE, folder))
-        assert sum(len(item["modules"]) for item in theirs[-1].output["contents"]) == size
-    scanner, client = (median(run.seconds for run in runs[1:]) for runs in (ours, theirs))
-    print(f"{label}: scanner {scanner:.3f} s, client {client:.3f} s, {client / scanner:.1f}x (target {target}x)")
-    scanner, client = (median(run.processor_seconds for run in runs[1:]) for runs in (ours, theirs))
-    print(f"  processor time: scanner {scanner:.3f} s, client {client:.3f} s")
+        assert sum(len(item.get("modules", ())) for item in theirs[-1].output["contents"]) == mods
+    print(f"{label}: {', '.join(sorted(statuses(ours[-1].output)))}")
+    for measure in ("seconds", "processor_seconds"):
+        scanner, client = (median(getattr(run, measure) for run in runs[1:]) for runs in (ours, theirs))
+        print(f"  {measure}: scanner {scanner:.3f}, client {client:.3f}, {client / scanner:.1f}x", flush=True)
 
 
 def scale(label, unit, folders):
@@ -100,7 +139,7 @@ def past_limits(scratch):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--mods", type=int, default=1000, help="mods to compare on")
-    parser.add_argument("--most", type=int, default=2000, help="mods to scale to; the target is 10000")
+    parser.add_argument("--most", type=int, default=2000, help="mods to scale to; 0 skips scaling")
     parser.add_argument("--rounds", type=int, default=3)
     options = parser.parse_args()
     if reason := missing_prerequisite():
@@ -115,8 +154,14 @@ def main():
         typed = next(seed for seed in count() if "hooks/mod.ts" in generated_mod(seed))
         one = write_marketplace(scratch / "one", {"mod": generated_mod(typed)}) / "mod"
         with closing(Host(network, scratch / "host")) as host:
-            compare(host, f"{options.mods:,} mods", bulk, options.mods, options.rounds, target=5)
-            compare(host, "One mod", one, 1, 3 * options.rounds, target=3)
+            for label, folder in real_plugins(scratch / "real"):
+                compare(host, label, folder, 2 * options.rounds)
+            labelled = labelled_marketplace(scratch / "labelled", options.mods)
+            compare(host, f"{options.mods:,} labelled mods", labelled, options.rounds, options.mods)
+            compare(host, f"{options.mods:,} generated mods", bulk, options.rounds, options.mods)
+            compare(host, "One generated mod", one, 3 * options.rounds)
+        if not options.most:
+            return
         sizes = (options.most // 10, options.most)
         scale("Marketplace of", "mods", ((size, marketplace(scratch / f"m{size}", size)) for size in sizes))
         modules = ((size, {"large": large_mod(size * 1024)}) for size in (128, 256, 512, 1024))

@@ -65,6 +65,7 @@ def main(argv: list[str]) -> int:
     except KeyboardInterrupt:
         return 130
     finally:
+        gc.freeze()  # or the collector would search all that is left once more before the process ends
         gc.enable()
 
 

@@ -1,6 +1,6 @@
 """Where plugins are read from, in memory or on disk, and how one folder becomes a tree without links."""
 
-# ruff: noqa: PTH115, PTH123
+# ruff: noqa: PTH115
 # Importing pathlib takes longer than scanning a small mod.
 
 import os
@@ -12,6 +12,9 @@ from enum import Enum
 
 from scanner import limits
 from scanner.packaging.tree import File, Tree
+
+# Opening a pipe must not wait for a writer. Windows has only the last of these.
+READ_FLAGS = os.O_RDONLY | sum(getattr(os, flag, 0) for flag in ("O_NONBLOCK", "O_NOFOLLOW", "O_BINARY"))
 
 
 class Node(Enum):
@@ -160,12 +163,16 @@ class OnDisk(Repository):
         location = f"{self.root}/{path}"
         if node is Node.LINK:
             return File(os.fsencode(os.readlink(location)), is_link=True)
-        status = os.lstat(location)
-        if not stat.S_ISREG(status.st_mode):  # opening a pipe would wait for ever
-            raise OSError(0, "Not a regular file", location)
-        limits.check_file(path, status.st_size)
-        with open(location, "rb", buffering=0) as stream:
-            data = stream.read(status.st_size + 1)  # `readall` alone takes three more system calls
-            if len(data) != status.st_size:
-                data += stream.readall()
+        descriptor = os.open(location, READ_FLAGS)
+        try:
+            status = os.fstat(descriptor)
+            if not stat.S_ISREG(status.st_mode):
+                raise OSError(0, "Not a regular file", location)
+            limits.check_file(path, status.st_size)
+            data = os.read(descriptor, status.st_size + 1)  # a file object would take three more system calls
+            while len(data) != status.st_size and (more := os.read(descriptor, limits.MIB)):
+                data += more
+                limits.check_file(path, len(data))
+        finally:
+            os.close(descriptor)
         return File(data, executable=bool(status.st_mode & stat.S_IXUSR))

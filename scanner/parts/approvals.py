@@ -18,8 +18,8 @@ def verdict(survey: Survey, event: str, hook: dict[str, Any]) -> str:
     if event not in PERMISSION_EVENTS:
         return NEVER
     line = " ".join(map(str, [hook.get("command"), *listed(hook.get("args"))]))
-    scripts = survey.files.keys() & re.findall(r'CLAUDE_PLUGIN_ROOT\}?"?/([\w./-]+)', line)
-    for path in scripts - survey.verdicts.keys():
+    scripts = {path for path in re.findall(r'CLAUDE_PLUGIN_ROOT\}?"?/([\w./-]+)', line) if path in survey.files}
+    for path in scripts.difference(survey.verdicts):
         survey.verdicts[path] = _script_verdict(survey, path)
     code = line.encode(errors="replace")
     found = {_verdict(code), *(survey.verdicts[path] for path in scripts)} - {NEVER}

@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any
 
 from scanner import limits
-from scanner.documents import listed, mapping, stamp, string, without
+from scanner.documents import BOM, listed, mapping, stamp, string, without
 from scanner.parts import commands, frontmatter, hooks, manifest, servers
 from scanner.report import ANYTHING, Kind
 from scanner.shell import programs
@@ -20,7 +20,9 @@ PARTS = (
 )
 COSMETIC = ("color", "version", "license", "author", "argument-hint", "argumentHint")
 MANUAL = "disable-model-invocation"
-INLINE_SHELL = r"```!(?P<block>(?:[^`]++|`(?!``))*+)```|(?<![^\s(\"'*:=])!`(?P<line>[^`]++)`"
+AS_SPACES = bytes.maketrans(b"\t\n\r", b"   ")
+SPACES = re.compile(b"   *")
+INLINE_SHELL = r"!(?:(?<=```!)(?P<block>(?:[^`]++|`(?!``))*+)```|(?<![^\s(\"'*:=]!)`(?P<line>[^`]++)`)"
 
 
 def read(survey: Survey) -> None:
@@ -37,10 +39,11 @@ def read(survey: Survey) -> None:
             _add_file(survey, part, folder, path)
 
 
-def prose_stamp(text: str) -> str:
+def prose_stamp(data: bytes) -> str:
     """A fingerprint that rewrapping leaves alone. Code keeps its line breaks, since they carry meaning."""
-    pieces = text.replace("\r\n", "\n").split("```")
-    return stamp([piece if index % 2 else " ".join(piece.split()) for index, piece in enumerate(pieces)])
+    pieces = data.removeprefix(BOM).split(b"```")
+    pieces[::2] = [SPACES.sub(b" ", piece.translate(AS_SPACES)).strip() for piece in pieces[::2]]
+    return stamp(b" ``` ".join(pieces))
 
 
 def _files(survey: Survey, part: str, path: str | None) -> list[str]:
@@ -88,7 +91,7 @@ def _add_file(survey: Survey, part: str, folder: str, path: str) -> None:
     if part in ("skill", "command"):
         _add_inline_shell(survey, label, text, (path, 1), count_lines=True)
     listed_apart = ("tools", "disallowedTools") if part == "agent" else ()
-    content = stamp([prose_stamp(body), without(fields, "allowed-tools", MANUAL, *listed_apart, *COSMETIC)])
+    content = stamp([prose_stamp(body.encode()), without(fields, "allowed-tools", MANUAL, *listed_apart, *COSMETIC)])
     scope = ("started by the user",) if fields.get(MANUAL) == "true" else ()
     survey.add(Kind.INSTRUCTIONS, label, (path, 1), f"The {label} instructs the model.", scope=scope, content=content)
 

@@ -48,7 +48,8 @@ def _is_program(survey: Survey, path: str) -> bool:
 def _add_file(survey: Survey, path: str, is_run: bool) -> None:
     file, place = survey.files[path], (path, 1)
     data = file.data
-    if path in survey.texts and b"\\\r\n" not in data:  # after a backslash, a shell tells the two endings apart
+    # Line endings do not count, except after a backslash, where a shell tells them apart.
+    if b"\r" in data and path in survey.texts and b"\\\r\n" not in data:
         data = data.replace(b"\r\n", b"\n")
     content = stamp(data) + ("+x" if file.executable else "")
     is_script = path.endswith((*SCRIPT_SUFFIXES, *MODULE_SUFFIXES)) or data.startswith(b"#!")
@@ -67,7 +68,7 @@ def _add_file(survey: Survey, path: str, is_run: bool) -> None:
         from scanner.parts.instructions import prose_stamp
 
         survey.instruction_files.add(path)
-        content = prose_stamp(data.decode("utf-8-sig", "replace")) if path.endswith(".md") else content
+        content = prose_stamp(data) if path.endswith(".md") else content
         survey.add(Kind.INSTRUCTIONS, path, place, f"The model may be sent to read {path}.", content=content)
     else:
         survey.add(Kind.DATA, path, place, f"The plugin's code or the model may act on {path}.", content=content)

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
-from string import ascii_letters, digits
 
 from scanner.survey import Survey
 
@@ -12,7 +11,7 @@ NAME = r"test_.*|conftest\.py|.*[._]test\.\w+|.*\.spec\.\w+"
 # `test_a`, `tests/run.sh`, `join("tests", "run.sh")` and `from tests import run`.
 MENTION = rb"""test(?:_[\w-]+|(?:s|s__|data)?(?:[/.\\]|["'] ?[,/] ?["']| import )[\w./-]+)"""
 RUNS_PATH = rb"""(?:\b(?:[Rr]un|[Ee]xecute|source|(?:ba|z)?sh|python3?|node|bun|tsx|ruby|perl) [`"']?|\./)[^\s`]*\Z"""
-NAME_BYTES = (ascii_letters + digits + "_.-").encode()
+NAME_BYTES = bytes(byte for byte in range(128) if chr(byte).isalnum()) + b"_.-"
 WORD = rb"[\w-]+"
 GLOBS_TRIED = 100
 

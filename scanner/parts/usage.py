@@ -4,6 +4,7 @@ A script can load any file beside it, and a skill can send the model to one. So 
 counts except documents and development files that nothing in use mentions.
 """
 
+from scanner.markers import Markers
 from scanner.report import PLUGIN_ROOT, Kind
 from scanner.suffixes import MODULE_SUFFIXES, PROSE_SUFFIXES
 from scanner.survey import Survey
@@ -77,8 +78,16 @@ def _mentioned(survey: Survey, idle: set[str]) -> set[str]:
     sources = [(path, data) for path, data in survey.texts.items() if path not in silent]
     sources.append(("", " ".join(_named(survey)).encode(errors="replace")))
     found: set[str] = set()
+    # The search is quickest with few markers, so all images are found by their suffixes.
+    endings = {key[key.rfind(".") :] if key.endswith(IMAGES) else key for key in by_key}
+    markers = Markers(*{ending.strip("/").encode(errors="replace").lower() or b"/" for ending in endings})
+    margin = 12 + max((len(key.encode(errors="replace")) for key in by_key), default=0)
     while sources and by_key:
         source, data = sources.pop()
+        # Only the surroundings of each marker are split into words.
+        data = b"\n".join({data[max(0, start - margin) : end + 12] for start, end in markers.spans(data.lower())})
+        if not data and not source.endswith(MODULE_SUFFIXES):
+            continue
         # The module's imports of its own files run nothing outside it.
         imports_only = source in survey.module_files and source not in found
         for key in _mentions(source, data).intersection(by_key):

@@ -2,8 +2,9 @@ import re
 from collections.abc import Iterator
 from itertools import pairwise
 
+from scanner.markers import Markers
 from scanner.report import WITHOUT_CONTENTS, Kind, Severity
-from scanner.rules.hit import Hit, matches, on_capability
+from scanner.rules.hit import Hit, matches_near, on_capability
 from scanner.scripts.languages import WATCH_LIST_NAMES
 from scanner.shell.command import HOLD_VALUES
 from scanner.survey import Place, Survey
@@ -23,7 +24,9 @@ STORES = (
 # Mostly settings, which ordinary mods read for a profile's or an account's name.
 MIXED = (".aws/config", ".claude.json")
 DOTENV = r"(?:^|/)\.env(?:\.(?!example|sample|template|dist)\w+)?$"
-HINTS = (b".ssh", b".aws/", b".gnupg", b".kube/", b"netrc", b"-credentials", b".credentials", b"Keychains", b"id_rsa")
+HINTS = Markers(
+    b".ssh", b".aws/", b".gnupg", b".kube/", b"netrc", b"-credentials", b".credentials", b"Keychains", b"id_rsa"
+)
 # These print, compare or search for their arguments without opening them.
 NAME_ONLY = {"echo", "printf", "test", "ls", "stat", "mkdir", "chmod", *HOLD_VALUES}
 TAKE_PATTERN = {"grep", "egrep", "rg", "sed", "awk"}
@@ -58,8 +61,8 @@ def _named(survey: Survey) -> Iterator[tuple[str, Place]]:
                 yield store[0], place
     for path in sorted(survey.searched_scripts):
         data = survey.files[path].data
-        if any(hint in data for hint in HINTS):
-            for line, match in matches(STORES.encode(), data):
+        if HINTS.any_in(data):
+            for line, match in matches_near(STORES.encode(), HINTS, data):
                 if not survey.is_inert(path, match.start()) and not survey.is_prose(path, match.start()):
                     yield match[0].decode(), (path, line)
 

@@ -3,8 +3,9 @@ from collections.abc import Iterator
 from itertools import pairwise
 from typing import TYPE_CHECKING
 
+from scanner.markers import Markers
 from scanner.report import ANYTHING, Kind, Severity
-from scanner.rules.hit import Hit, matches, on_capability
+from scanner.rules.hit import Hit, matches, matches_near, on_capability
 from scanner.survey import Survey
 
 if TYPE_CHECKING:
@@ -19,6 +20,8 @@ IS_PATTERN = rb"^\w+ (?:\.?\*|\.\.\.|\xe2\x80\xa6) ?\\?\||\\\|"  # `curl ... | s
 SEARCHES = rb"""\b(?:grep|rg)\b[^|;&]*["'][^"']*(?:curl|wget)|(?:=~|==|^\s*) *\*?["']?\*["']?(?:curl|wget)"""
 EVALUATED = rb"(?<![\w.])(?:exec|eval|Function)\([\w.( ]{0,40}(?:urlopen|requests\.get|httpx\.get|fetch)\("
 POWERSHELL = rb"(?i:\b(?:iex|invoke-expression)\b.{0,80}?(?:\b(?:iwr|irm)\b|invoke-(?:web|rest)|downloadstring))"
+EVALUATORS = Markers(b"exec(", b"eval(", b"Function(")
+DOWNLOADERS = Markers(b"curl ", b"wget ")
 OUTPUT_OPTIONS = ("--output", "--output-document", "-OutFile")
 CHECKSUMS = {"sha256sum", "shasum", "sha512sum", "cosign", "gpg"}
 
@@ -33,10 +36,9 @@ def check(survey: Survey) -> Iterator[Hit]:
         yield from _runs_what_it_fetches(survey)
         yield from _runs_what_it_writes(survey)
     for path in sorted(survey.script_files):
-        if any(hint in (data := survey.files[path].data) for hint in (b"exec(", b"eval(", b"Function(")):
-            for line, match in matches(EVALUATED, data):
-                if (path, line) not in lines and not survey.is_inert(path, match.start()):
-                    yield Hit(Severity.HIGH, "Evaluates code that it fetches.", path, line)
+        for line, match in matches_near(EVALUATED, EVALUATORS, survey.files[path].data):
+            if (path, line) not in lines and not survey.is_inert(path, match.start()):
+                yield Hit(Severity.HIGH, "Evaluates code that it fetches.", path, line)
     for path in sorted((survey.instruction_files | survey.script_files) - flagged):
         yield from _shown(survey, path)
 
@@ -44,7 +46,7 @@ def check(survey: Survey) -> Iterator[Hit]:
 def _shown(survey: Survey, path: str) -> Iterator[Hit]:
     """Each different pipe from a download into a shell that a file shows, at its first place."""
     data = survey.files[path].data
-    if b"curl " not in data and b"wget " not in data:
+    if not DOWNLOADERS.any_in(data):
         return
     shown = set()
     for line, match in matches(PIPED, data):

@@ -2,6 +2,7 @@ import re
 from collections.abc import Iterator
 
 from scanner.documents import stamp
+from scanner.markers import Markers
 from scanner.report import Severity
 from scanner.rules.hit import Hit, matches
 from scanner.survey import Survey
@@ -10,10 +11,9 @@ ID = "embedded-secret"
 SUMMARY = "A key or token is written into the plugin."
 REMEDY = "Revoke it, and take it from a sensitive `userConfig` option or the environment."
 
-# Each pattern starts with its marker, so a file without the marker costs one substring search.
-PRIVATE_KEY = ("a private key", b"PRIVATE KEY-----", rb"(?:\s|\\[rn]){1,20}[A-Za-z0-9+/]{60,}")
-# Each of these holds a run of 20 letters, digits, `_` and `-`, which most files lack.
-TOKENS = (
+# A kind of secret, the marker that it starts with, and a pattern for the rest.
+SECRETS = (
+    ("a private key", b"PRIVATE KEY-----", rb"(?:\s|\\[rn]){1,20}[A-Za-z0-9+/]{60,}"),
     ("an AWS access key", b"AKIA", rb"[A-Z2-7]{16}\b"),
     *(("a GitHub token", marker, rb"[A-Za-z0-9]{36}\b") for marker in (b"ghp_", b"gho_", b"ghs_", b"ghu_")),
     ("a GitHub token", b"github_pat_", rb"\w{60,}"),
@@ -26,14 +26,13 @@ TOKENS = (
     ("a Google API key", b"AIza", rb"[\w-]{35}\b"),
     ("an npm token", b"npm_", rb"[A-Za-z0-9]{36}\b"),
 )
-TOKEN_BYTES = bytes(bytes([byte]).isalnum() or byte in b"_-" for byte in range(256))  # maps those to 1, others to 0
+MARKERS = Markers(*(marker for _, marker, _ in SECRETS))
 PLACEHOLDERS = (b"example", b"xxxx", b"your", b"0000", b"12345", b"abcde", b"fake", b"dummy", b"placeholder")
 
 
 def check(survey: Survey) -> Iterator[Hit]:
     for path, data in survey.texts.items():
-        has_long_word = b"\1" * 20 in data.translate(TOKEN_BYTES)
-        for name, marker, rest in (PRIVATE_KEY, *TOKENS) if has_long_word else (PRIVATE_KEY,):
+        for name, marker, rest in SECRETS if MARKERS.any_in(data) else ():
             if marker in data:
                 for line, match in matches(re.escape(marker) + rest, data):
                     secret = match[0][len(marker) :]

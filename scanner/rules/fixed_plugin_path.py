@@ -1,8 +1,9 @@
 import re
 from collections.abc import Iterator
 
+from scanner.markers import Markers
 from scanner.report import Kind, Severity
-from scanner.rules.hit import Hit, matches
+from scanner.rules.hit import Hit, matches_near
 from scanner.survey import Place, Survey
 
 ID = "fixed-plugin-path"
@@ -12,6 +13,7 @@ REMEDY = "Use ${CLAUDE_PLUGIN_ROOT}, or `$.plugin.root` in a module."
 # Between two folders: a slash, or the quotes and commas of `join('plugins', 'cache')`.
 STEP = rb"""(?:[/\\]{1,2}|["'] ?[,/] ?["'])"""
 INSTALLED = rb"""plugins%b(?:marketplaces|cache)%b(\w[\w.-]{0,100})""" % (STEP, STEP)
+FOLDER = Markers(b"plugins")
 CLIENT_FOLDER = rb"(?i)claude|\*|\$"  # stands shortly before it: `.claude`, or a variable
 
 
@@ -32,10 +34,9 @@ def _uses(survey: Survey) -> Iterator[tuple[Place, bytes]]:
             found = re.finditer(INSTALLED, text.encode(errors="replace"))
             yield from ((place, match[1]) for match in found if _is_the_clients(match))
     for path in sorted(survey.instruction_files | survey.searched_scripts):
-        if b"plugins" in (data := survey.files[path].data):
-            for line, match in matches(INSTALLED, data):
-                if _is_the_clients(match) and not survey.is_inert(path, match.start()):
-                    yield (path, line), match[1]
+        for line, match in matches_near(INSTALLED, FOLDER, survey.files[path].data):
+            if _is_the_clients(match) and not survey.is_inert(path, match.start()):
+                yield (path, line), match[1]
 
 
 def _is_the_clients(match: re.Match[bytes]) -> bool:

@@ -4,7 +4,10 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from scanner.markers import Markers
 from scanner.report import Capability, Severity
+
+NEAR = 100
 
 
 class Hit(NamedTuple):
@@ -27,3 +30,17 @@ def matches(pattern: bytes, data: bytes) -> Iterator[tuple[int, re.Match[bytes]]
         line += data.count(b"\n", position, match.start())
         position = match.start()
         yield line, match
+
+
+def matches_near(pattern: bytes, markers: Markers, data: bytes) -> Iterator[tuple[int, re.Match[bytes]]]:
+    """Like `matches`, for a slow pattern whose matches all lie within NEAR bytes of a marker."""
+    line, counted, position = 1, 0, 0
+    search = re.compile(pattern).search
+    for start, end in markers.spans(data):
+        position = max(position, start - NEAR)
+        # The search reads further than a match may start, so that the end of its window cuts none short.
+        while (match := search(data, position, end + 3 * NEAR)) and match.start() < end + NEAR:
+            line += data.count(b"\n", counted, match.start())
+            counted, position = match.start(), match.end()
+            yield line, match
+        position = max(position, end)

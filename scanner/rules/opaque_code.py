@@ -2,8 +2,9 @@ import re
 from collections.abc import Iterator
 
 from scanner.documents import stamp
+from scanner.markers import Markers
 from scanner.report import Kind, Severity
-from scanner.rules.hit import Hit, matches, on_capability
+from scanner.rules.hit import Hit, matches, matches_near, on_capability
 from scanner.survey import Survey
 
 ID = "opaque-code"
@@ -12,7 +13,8 @@ REMEDY = "Ship readable source. Where a binary is needed, say how to build the s
 
 LONG_LINE = 1000
 NUMBER_TABLE = rb"(?:[\[ ]{0,3}-?(?:0x[0-9a-fA-F]{1,16}|[\d.]{1,24}(?:e-?\d{1,3})?)\]{0,3},){8,}"
-DECODERS = (b"atob", b"b64decode", b"base64", b"decompress", b"marshal")
+OBFUSCATED_NAMES = Markers(b"_0x")
+DECODERS = Markers(b"atob", b"b64decode", b"base64", b"decompress", b"marshal")
 RUNS_DECODED = (
     rb"\b(?:eval|exec|Function)\((?:\w{1,20}\.){0,2}(?:atob|b64decode|decompress|loads|Buffer\.from)\("
     rb"|base64 (?:-d|-D|--decode) {0,3}\| {0,3}(?:(?:ba|z)?sh|python3?|node)\b"
@@ -36,11 +38,10 @@ def check(survey: Survey) -> Iterator[Hit]:
     yield from _spelt_in_code(survey)
     for path in sorted((survey.module_files | survey.script_files) & survey.files.keys()):
         data = survey.files[path].data
-        if any(hint in data for hint in DECODERS):
-            for line, match in matches(RUNS_DECODED, data):
-                if not survey.is_inert(path, match.start()):
-                    yield Hit(Severity.HIGH, "Decodes text and runs it.", path, line)
-        if data.count(b"_0x") >= 20:
+        for line, match in matches_near(RUNS_DECODED, DECODERS, data):
+            if not survey.is_inert(path, match.start()):
+                yield Hit(Severity.HIGH, "Decodes text and runs it.", path, line)
+        if len(OBFUSCATED_NAMES.spans(data)) >= 20:
             yield Hit(Severity.HIGH, "The code has been through an obfuscator.", path, 1, stamp(data))
         elif line := _minified_line(data):
             yield Hit(Severity.MEDIUM, "The code is minified or holds a long encoded value.", path, line, stamp(data))
@@ -59,11 +60,14 @@ def _spelt_in_code(survey: Survey) -> Iterator[Hit]:
 
 
 def _minified_line(data: bytes) -> int:
-    lines = data.split(b"\n")
-    if max(map(len, lines)) > LONG_LINE:
-        for number, line in enumerate(lines, 1):
+    """The number of the first line that is too long and dense to read, or 0."""
+    start = 0
+    while start + LONG_LINE < len(data):
+        if (newline := data.rfind(b"\n", start, start + LONG_LINE + 1)) < 0:
+            newline = data.find(b"\n", start) % (len(data) + 1)
+            line = data[start:newline]
             # Prose is long too, but has spaces, and a table of numbers reads as well on one line as on many.
-            is_dense = len(line) > LONG_LINE and line.count(b" ") < len(line) / 12
-            if is_dense and len(re.sub(NUMBER_TABLE, b"", line)) > LONG_LINE:
-                return number
+            if line.count(b" ") < len(line) / 12 and len(re.sub(NUMBER_TABLE, b"", line)) > LONG_LINE:
+                return data.count(b"\n", 0, start) + 1
+        start = newline + 1
     return 0

@@ -9,14 +9,22 @@ from tree_sitter import Node
 
 from scanner.grammars import parse_script
 from scanner.limits import LimitError
+from scanner.markers import Markers
 from scanner.report import ANYTHING
 from scanner.scripts.script import Script, Start, ancestors, text
 
-TOP_LEVEL_DEFINITION = rb"\n\r?\n(?=def |class |async def |@)"
+TRIPLE_QUOTES = (b'"""', b"'''")
+DEFINITIONS = (blank + word for blank in (b"\n\n", b"\n\r\n") for word in (b"def ", b"class ", b"async def ", b"@"))
+STRUCTURE = Markers(*TRIPLE_QUOTES, *DEFINITIONS)
 TAKE_LIST = {f"subprocess.{name}" for name in ("run", "call", "check_call", "check_output", "Popen")} | {"pty.spawn"}
 TAKE_LINE = {"os.system", "os.popen", "subprocess.getoutput", "subprocess.getstatusoutput"}
 TAKE_LINE |= {"asyncio.create_subprocess_shell"}
 READ_VARIABLE = ("getenv", "environ.get", "environ.pop", "environ.setdefault")
+READS_VARIABLES = Markers(b"environ[", b"environ.", b"getenv(")
+STARTS_PROGRAMS = Markers(
+    *(b"subprocess", b"os.system", b"os.popen", b"os.exec", b"os.spawn", b"pty.spawn", b"import os as"),
+    *(b"from os import", b"from asyncio import"),
+)
 
 
 class Python(Script):
@@ -51,16 +59,18 @@ class Python(Script):
     @cached_property
     def _boundaries(self) -> list[int]:
         """The offsets at which top-level definitions start, apart from those in a triple-quoted string."""
-        data, boundaries, position, double, single = self.data, [0], 0, 0, 0
-        for match in re.finditer(TOP_LEVEL_DEFINITION, data):
-            double += data.count(b'"""', position, match.end())
-            single += data.count(b"'''", position, match.end())
-            position = match.end()
-            if not double % 2 and not single % 2:
-                boundaries.append(position)
-        return [*boundaries, len(data)]
+        boundaries, open_quote = [0], b""
+        for start, end in STRUCTURE.spans(self.data):
+            marker = self.data[start:end]
+            if marker in TRIPLE_QUOTES:
+                open_quote = b"" if marker == open_quote else open_quote or marker
+            elif not open_quote:
+                boundaries.append(start + 1)
+        return [*boundaries, len(self.data)]
 
     def variables(self) -> Iterator[tuple[str, int]]:
+        if not READS_VARIABLES.any_in(self.data):
+            return
         for node, offset in self.names(rb"env(?:iron(?:\[|\.(?:get|pop|setdefault)\()|\()"):
             whole = self.dotted(node)
             parent, name = whole.parent, text(whole)
@@ -71,6 +81,8 @@ class Python(Script):
                 yield self.word(given[0]), offset
 
     def starts(self) -> Iterator[Start]:
+        if not STARTS_PROGRAMS.any_in(self.data):
+            return
         imported = self._imported()
         markers = [rb"subprocess[._]\w+\(", rb"os\.(?:system|popen|exec[lv]\w*|spawn[lv]\w*)\(", rb"pty\.spawn\("]
         for marker in markers + [rb"%b[.(]" % re.escape(name.encode()) for name in imported]:

@@ -25,6 +25,7 @@ MATCHERS = {"compile", "search", "match", "fullmatch", "findall", "finditer", "s
 MATCHERS |= {"startswith", "endswith", "startsWith", "endsWith", "includes", "indexOf"}
 PRINTERS = {"print", "log", "info", "warn", "warning", "error", "debug", "add_argument"}
 SENTENCE = rb"(?:\b[A-Za-z]{1,20},? ){4}"
+ASSIGNS = re.compile(rb"(?:: ?[\w\[\], .|]{1,60})? ?=[^=>]")  # after a name
 COMPARISONS = {"==", "===", "!=", "!==", "in", "not in"}
 
 
@@ -208,9 +209,9 @@ class Script(ABC):
         """What is assigned to a name in its function, or else at the top of the file."""
         key = name.text or b""
         if key not in self._assigned:
-            pattern = rb"%b(?=(?:: ?[\w\[\], .|]{1,60})? ?=[^=>])" % re.escape(key)
-            found = self.names(pattern) if len(self._assigned) < NAMES_RESOLVED else ()
-            nodes = (node.parent for node, _ in found if node.text == key)
+            offsets = self._offsets(key) if len(self._assigned) < NAMES_RESOLVED else ()
+            found = (self.node_at(offset) for offset in offsets if ASSIGNS.match(self.data, offset + len(key)))
+            nodes = (node.parent for node in found if node.text == key)
             self._assigned[key] = [node for node in nodes if node and node.type in self.ASSIGNMENTS]
         if len(self._assigned[key]) > 50:
             return []
@@ -222,6 +223,11 @@ class Script(ABC):
             if nodes_there := [node for node in self._assigned[key] if self._function_of(node) == scope]:
                 return [node.children[-1] for node in nodes_there]
         return []
+
+    def _offsets(self, name: bytes) -> Iterator[int]:
+        offset = -1
+        while (offset := self.data.find(name, offset + 1)) >= 0:
+            yield offset
 
     def _function_of(self, node: Node) -> Node | None:
         return next((above for above in ancestors(node, 40) if above.type in self.FUNCTIONS), None)
