@@ -14,17 +14,17 @@ from rest_framework.routers import SimpleRouter
 
 from governance.accounts.roles import ADMINS
 from governance.api.base import ApiViewSet
-from policies.api.revisions import PolicyRevisionSerializer
+from policies.api.revisions import BasedSerializer, PolicyRevisionSerializer
 from policies.bundles import exports
 from policies.groups import groups, revisions
 from policies.groups.filters import GroupFilter
 from policies.groups.schema import GroupSerializer
 from policies.models import HostGroup
-from policies.policy.schema import PolicySerializer, StrictSerializer, revised
+from policies.policy.schema import PolicySerializer, revised
 
 
 class HostGroupSerializer(serializers.ModelSerializer[HostGroup]):
-    policy = PolicySerializer(source="revision.document", read_only=True)
+    policy = PolicySerializer(source="policy.to_document", read_only=True)
     revision = serializers.IntegerField(source="revision_id", read_only=True, help_text="The live revision's id.")
     candidate = serializers.IntegerField(
         source="candidate_id", read_only=True, allow_null=True, help_text="The id of the revision that is rolling out."
@@ -42,16 +42,18 @@ class HostGroupSerializer(serializers.ModelSerializer[HostGroup]):
         )
 
 
-class DraftSerializer(StrictSerializer):
-    policy = PolicySerializer(help_text="The fields to replace. The others stay as they are in the live revision.")
+class DraftSerializer(BasedSerializer):
+    policy = PolicySerializer(
+        help_text="The fields to replace. The others stay as in the revision that is rolling out, or else the live one."
+    )
     note = serializers.CharField(max_length=200, default="", allow_blank=True)
 
 
-class RolloutSerializer(StrictSerializer):
+class RolloutSerializer(BasedSerializer):
     percent = serializers.IntegerField(min_value=1, max_value=100)
 
 
-class RollbackSerializer(StrictSerializer):
+class RollbackSerializer(BasedSerializer):
     to = serializers.IntegerField(
         required=False, help_text="The number of the revision that you expect to return to. Makes a retry safe."
     )
@@ -99,8 +101,9 @@ class GroupViewSet(mixins.ListModelMixin, mixins.RetrieveModelMixin, ApiViewSet)
     def draft(self, request: Request, pk: str) -> Response:
         """Draft a revision of the policy. No host gets it until it is published."""
         group, body = self.get_object(), self.parsed(DraftSerializer)
-        policy = revised(group.policy, body["policy"])
-        revision = revisions.draft(self.actor, group, policy, body["note"], base=group.revision_id)
+        start = group.newest_revision
+        policy = revised(start.policy, body["policy"])
+        revision = revisions.draft(self.actor, group, policy, body["note"], body.get("base", start.pk))
         return Response(PolicyRevisionSerializer(revision).data, status=201)
 
     @extend_schema(request=RolloutSerializer)
@@ -108,15 +111,15 @@ class GroupViewSet(mixins.ListModelMixin, mixins.RetrieveModelMixin, ApiViewSet)
     def rollout(self, request: Request, pk: str) -> Response:
         """Widen or narrow the rollout that is under way. 100 finishes it."""
         group = self.get_object()
-        revisions.roll_out(self.actor, group, self.parsed(RolloutSerializer)["percent"])
+        revisions.roll_out(self.actor, group, **self.parsed(RolloutSerializer))
         return self._shown(group)
 
     @extend_schema(request=RollbackSerializer)
     @action(detail=True, methods=["post"])
     def rollback(self, request: Request, pk: str) -> Response:
         """End the rollout, or else return to the revision before. Revocations still hold."""
-        group = self.get_object()
-        revisions.roll_back(self.actor, group, self.parsed(RollbackSerializer).get("to"))
+        group, body = self.get_object(), self.parsed(RollbackSerializer)
+        revisions.roll_back(self.actor, group, body.get("to"), body.get("base"))
         return self._shown(group)
 
     @extend_schema(responses=ExportsSerializer, operation_id="groups_exports_list")

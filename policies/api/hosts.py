@@ -3,6 +3,7 @@
 from typing import Any
 
 from django.db.models import QuerySet
+from django.shortcuts import get_object_or_404
 from drf_spectacular.utils import extend_schema
 from rest_framework import mixins, serializers
 from rest_framework.decorators import action
@@ -11,10 +12,12 @@ from rest_framework.response import Response
 from rest_framework.routers import SimpleRouter
 
 from governance.api.base import ApiViewSet
+from policies.api.revisions import MovePreviewSerializer
 from policies.fleet import membership, restores
 from policies.fleet.filters import HostFilter
 from policies.fleet.status import count_by_status, count_without_session, with_status
 from policies.models import Host, HostGroup, LostRevocation, Status
+from policies.preview.moves import MovePreview
 
 
 def group_by_name(**options: Any) -> serializers.SlugRelatedField[HostGroup]:
@@ -90,6 +93,13 @@ class HostViewSet(mixins.ListModelMixin, mixins.RetrieveModelMixin, mixins.Destr
         """How many hosts have each status."""
         hosts = self.filter_queryset(self.get_queryset())
         return Response(count_by_status(hosts) | {"no_session_yet": count_without_session(hosts)})
+
+    @extend_schema(responses=MovePreviewSerializer)
+    @action(detail=True, url_path="move-preview/(?P<group>[a-z0-9._-]+)")
+    def move_preview(self, request: Request, pk: str, group: str) -> Response:
+        """What the host would lose in the group of this name, and how the two policies differ."""
+        preview = MovePreview(self.get_object(), get_object_or_404(HostGroup, name=group))
+        return Response(MovePreviewSerializer(preview).data)
 
     @extend_schema(request=MoveSerializer)
     @action(detail=True, methods=["post"])

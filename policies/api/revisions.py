@@ -21,14 +21,17 @@ from policies.preview.impact import REASONS
 
 
 class PolicyRevisionSerializer(serializers.ModelSerializer[PolicyRevision]):
-    policy = PolicySerializer(source="document", read_only=True)
+    policy = PolicySerializer(source="policy.to_document", read_only=True)
     state = serializers.ChoiceField(PolicyRevision.STATES, read_only=True)
+    outdated = serializers.BooleanField(
+        source="is_outdated", read_only=True, help_text="A draft that must be rebased before it can be published."
+    )
 
     class Meta:
         model = PolicyRevision
         fields = read_only_fields = (
             *("id", "group", "number", "state", "policy", "note", "author"),
-            *("replaces", "created_at", "published_at"),
+            *("replaces", "outdated", "created_at", "published_at"),
         )
 
 
@@ -36,8 +39,16 @@ class ShareSerializer(serializers.Serializer[Any]):
     percent = serializers.IntegerField(min_value=1, max_value=100, default=100, help_text="Of the group's hosts.")
 
 
-class PublishSerializer(StrictSerializer, ShareSerializer):
+class BasedSerializer(StrictSerializer):
+    base = serializers.IntegerField(
+        required=False, help_text="The group's `candidate`, or else its `revision`, as you read it. 409 if it changed."
+    )
+
+
+class PublishSerializer(BasedSerializer, ShareSerializer):
     accept_promotion = serializers.BooleanField(default=False, help_text=f"Needed to promote. {PROMOTION_WARNING}")
+    accept_names = serializers.BooleanField(default=False, help_text="Needed for a name that looks misspelt.")
+    replace_rollout = serializers.BooleanField(default=False, help_text="Needed below 100 percent during a rollout.")
 
 
 class PolicyProblemSerializer(serializers.Serializer[Any]):
@@ -45,6 +56,19 @@ class PolicyProblemSerializer(serializers.Serializer[Any]):
     key = serializers.CharField()
     message = serializers.CharField()
     severity = serializers.CharField(help_text="An `error` stops publishing; a `warning` does not.")
+
+
+class PublishedSerializer(PolicyRevisionSerializer):
+    problems = PolicyProblemSerializer(many=True, help_text="Warnings, such as a block that matches no plugin.")
+
+    class Meta(PolicyRevisionSerializer.Meta):
+        fields = (*PolicyRevisionSerializer.Meta.fields, "problems")  # type: ignore[assignment]
+
+
+class DifferenceSerializer(serializers.Serializer[Any]):
+    field = serializers.CharField()
+    removed = serializers.ListField(child=serializers.CharField())
+    added = serializers.ListField(child=serializers.CharField())
 
 
 class PolicyChangeSerializer(serializers.Serializer[Any]):
@@ -69,17 +93,28 @@ class PluginLossSerializer(serializers.Serializer[Any]):
     hosts = serializers.ListField(child=serializers.CharField(), source="first_hosts", help_text="The first few.")
 
 
+class UnrehearsedSerializer(serializers.Serializer[Any]):
+    setting = serializers.CharField()
+    why = serializers.CharField()
+
+
 class RehearsalSerializer(serializers.Serializer[Any]):
     hosts = serializers.IntegerField()
     hosts_reporting = serializers.IntegerField()
     hosts_affected = serializers.IntegerField()
+    hosts_unaffected = serializers.IntegerField(help_text="Those whose reports show that they would lose nothing.")
+    hosts_unknown = serializers.IntegerField(help_text="The rest: they lack evidence, or a change is unrehearsed.")
+    hosts_without_session = serializers.IntegerField()
+    hosts_without_version = serializers.IntegerField()
+    unrehearsed = UnrehearsedSerializer(many=True, help_text="Changes whose effect cannot be told from reports.")
     plugins = PluginLossSerializer(many=True)
 
 
 class PreviewSerializer(serializers.Serializer[Any]):
     publishable = serializers.BooleanField()
     problems = PolicyProblemSerializer(many=True)
-    changes = PolicyChangeSerializer(many=True)
+    changes = PolicyChangeSerializer(many=True, help_text="From the live revision.")
+    undoes = DifferenceSerializer(many=True, help_text="What it takes back of the revision that is rolling out.")
     promotions = serializers.ListField(child=serializers.CharField())
     promotion_warning = serializers.CharField()
     tightens = serializers.BooleanField(help_text="Open sessions will judge their plugins again.")
@@ -87,6 +122,12 @@ class PreviewSerializer(serializers.Serializer[Any]):
     drops = serializers.ListField(child=serializers.CharField())
     settings = serializers.DictField()
     settings_diff = serializers.CharField(help_text="A unified diff from the live managed settings.")
+    rehearsal = RehearsalSerializer()
+
+
+class MovePreviewSerializer(serializers.Serializer[Any]):
+    changes = DifferenceSerializer(many=True)
+    promotions = serializers.ListField(child=serializers.CharField())
     rehearsal = RehearsalSerializer()
 
 
@@ -122,13 +163,20 @@ class RevisionViewSet(mixins.ListModelMixin, mixins.RetrieveModelMixin, ApiViewS
         page = self.paginate_queryset(self._preview().rehearsal.losses)
         return self.get_paginated_response(LossSerializer(page, many=True).data)
 
-    @extend_schema(request=PublishSerializer)
+    @extend_schema(request=None, responses={201: PolicyRevisionSerializer})
+    @action(detail=True, methods=["post"])
+    def rebase(self, request: Request, pk: str) -> Response:
+        """Make a new draft with an outdated draft's changes, and all that was published since."""
+        return Response(PolicyRevisionSerializer(revisions.rebase(self.actor, self.get_object())).data, status=201)
+
+    @extend_schema(request=PublishSerializer, responses=PublishedSerializer)
     @action(detail=True, methods=["post"])
     def publish(self, request: Request, pk: str) -> Response:
         """Send the revision to a share of its group. The bundles exist when this returns."""
+        problems = revisions.publish(self.actor, self.get_object(), **self.parsed(PublishSerializer))
         revision = self.get_object()
-        revisions.publish(self.actor, revision, **self.parsed(PublishSerializer))
-        return Response(PolicyRevisionSerializer(self.get_queryset().get(pk=revision.pk)).data)
+        revision.problems = problems
+        return Response(PublishedSerializer(revision).data)
 
 
 class BundleSerializer(serializers.ModelSerializer[Bundle]):

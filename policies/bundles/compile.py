@@ -47,6 +47,8 @@ def managed_settings(
         settings["disableSideloadFlags"] = True
     if policy.minimum_version:
         settings["requiredMinimumVersion"] = policy.minimum_version
+    if policy.maximum_version and policy.refuses:
+        settings["requiredMaximumVersion"] = policy.maximum_version
     if selection.append:
         settings["appendPlugins"] = selection.append
     options = {

@@ -22,20 +22,34 @@ from policies.bundles.selection import UNMET
 from policies.config.layout import Layout, managed_sources
 from policies.config.reader import YamlFile
 from policies.groups import groups, revisions
-from policies.models import DEFAULT_GROUP, HostGroup
+from policies.groups.names import MISSPELT, KnownNames
+from policies.models import DEFAULT_GROUP, HostGroup, PolicyRevision
 from policies.policy.document import Policy
+from policies.policy.edits import changed_fields, same_json, same_policy
 from policies.policy.schema import revised
 from policies.preview.changes import Preview
+from policies.preview.impact import EVERY_PLUGIN
 
 Entry = dict[str, Any]
 MAX_ERRORS = 20
+APPLIED = "Applied from "
 
 
 class Application:
     """One run of `modgate apply`. `report` says what changed, and `changes` how many things did."""
 
-    def __init__(self, actor: Actor, file: YamlFile, *, prune: bool = False, percent: int = 100) -> None:
+    def __init__(
+        self,
+        actor: Actor,
+        file: YamlFile,
+        *,
+        prune: bool = False,
+        percent: int = 100,
+        accept_names: bool = False,
+        replace_rollout: bool = False,
+    ) -> None:
         self.file, self.actor, self.prune, self.percent = file, actor, prune, percent
+        self.accept_names, self.replace_rollout = accept_names, replace_rollout
         self.report: list[str] = []
         self.changes = 0
 
@@ -87,7 +101,7 @@ class Application:
         details = [
             f"    {name}: {json.dumps(before[name], sort_keys=True)} -> {json.dumps(value, sort_keys=True)}"
             for name, value in (after or {}).items()
-            if before and not revisions.same_json(before[name], value)
+            if before and not same_json(before[name], value)
         ]
         if details or before is None:
             self.report += [headline, *details]
@@ -159,29 +173,53 @@ class Application:
             groups.update_group(self.actor, group, description=description)
         if "policy" in entry:
             try:
-                policy = revised(groups.STARTING_POLICY, entry["policy"])
+                policy = KnownNames().respelt(revised(groups.STARTING_POLICY, entry["policy"]))
             except ValidationError as error:
                 raise ValidationError({"policy": error.detail}) from error
             self._policy(group, policy, 100 if is_new else self.percent)
 
     def _policy(self, group: HostGroup, policy: Policy, percent: int) -> None:
-        before, after = revisions.changed_fields(group.policy, policy)
+        before, after = changed_fields(group.policy, policy)
         candidate = group.candidate
-        is_candidate = candidate and not revisions.changed_fields(candidate.policy, policy)[1]
+        is_candidate = candidate and same_policy(candidate.policy, policy)
         if not after or (is_candidate and percent == group.rollout_percent):
             if candidate:
                 self.report.append(f"  {candidate} stays at {group.rollout_percent}% of its hosts.")
             return
         _refuse_unknown_names(policy, group.policy)
         preview = Preview(group, policy, percent)
+        if preview.has_misspelt_names and not self.accept_names:
+            misspelt = " ".join(str(problem) for problem in preview.problems if problem.code == MISSPELT)
+            raise ValidationError({"policy": f"{misspelt} If the spelling is right, add --accept-names."})
         self._changed(f"~ policy of {group}, for {percent}% of its hosts", before, after)
         self.report += [f"    {line}" for line in _remarks(preview)]
         if candidate and not is_candidate:
-            self.report.append(f"    This ends the rollout of revision {candidate.number}.")
-        note = f"Applied from {self.file.path.name}"[:200]
+            self._take_over_rollout(candidate, preview)
+        note = f"{APPLIED}{self.file.path.name}"[:200]
         revision = candidate if candidate and is_candidate else revisions.draft(self.actor, group, policy, note)
-        # A file is often applied before its plugins have been reviewed. They arrive once they are approved.
-        revisions.publish(self.actor, revision, percent=percent, accept_promotion=True, tolerate=[UNMET])
+        revisions.publish(
+            self.actor,
+            revision,
+            percent=percent,
+            accept_promotion=True,
+            accept_names=True,
+            replace_rollout=True,
+            tolerate=[UNMET],  # a file is often applied before its plugins are approved, and they arrive afterwards
+        )
+
+    def _take_over_rollout(self, candidate: PolicyRevision, preview: Preview) -> None:
+        """A file may change a rollout that a file began. It undoes anyone else's only when told to."""
+        undone = "; ".join(map(str, preview.undoes))
+        from_a_file = candidate.author == str(self.actor) and candidate.note.startswith(APPLIED)
+        if undone and not from_a_file and not self.replace_rollout:
+            raise Refused(
+                f"{candidate.author} is rolling out revision {candidate.number}, and this would undo it: {undone}. "
+                "Add its changes to the file, or add --replace-rollout."
+            )
+        verb = "ends" if preview.percent == 100 else "replaces"
+        self.report.append(f"    This {verb} the rollout of revision {candidate.number}.")
+        if undone:
+            self.report.append(f"    Warning: this undoes part of that rollout: {undone}.")
 
 
 def _place(source: Source) -> str:
@@ -210,7 +248,12 @@ def _remarks(preview: Preview) -> Iterator[str]:
     if preview.promotions:
         yield f"Warning: this promotes {', '.join(preview.promotions)}. {preview.promotion_warning}"
     yield from (f"Warning: {problem}" for problem in preview.problems)
-    for loss in preview.rehearsal.plugins:
+    impact = preview.rehearsal
+    yield from (f"Not rehearsed: {item.setting}. {item.why}" for item in impact.unrehearsed)
+    if impact.hosts_unknown:
+        yield f"The effect on {impact.hosts_unknown} of {impact.hosts} host(s) is unknown."
+    for loss in impact.plugins:
         if not loss.already:
             hosts = ", ".join(loss.first_hosts) + (", ..." if loss.host_count > len(loss.first_hosts) else "")
-            yield f"{loss.host_count} host(s) lose {loss.plugin}: {loss.explanation.lower()} ({hosts})"
+            lost = "every plugin" if loss.plugin == EVERY_PLUGIN else loss.plugin
+            yield f"{loss.host_count} host(s) lose {lost}: {loss.explanation.lower()} ({hosts})"

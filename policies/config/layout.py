@@ -80,7 +80,12 @@ def export_yaml() -> str:
         ],
         "groups": [_fields(group, "name", "description") | {"policy": _policy(group)} for group in groups],
     }
-    return HEADER + yaml.safe_dump(document, sort_keys=False, width=120)
+    rollouts = "".join(
+        f"# {group.candidate} is rolling out to {group.rollout_percent}% of its hosts, and is not in this file.\n"
+        for group in groups
+        if group.candidate_id
+    )
+    return HEADER + rollouts + yaml.safe_dump(document, sort_keys=False, width=120)
 
 
 def _fields(row: object, *names: str) -> dict[str, Any]:

@@ -20,7 +20,9 @@ from policies.bundles.rollout import hosts_in_rollout
 from policies.fleet.status import count_by_status
 from policies.groups import groups, revisions
 from policies.groups.filters import GroupFilter, RevisionFilter
+from policies.groups.names import KnownNames
 from policies.models import HostGroup, PolicyRevision, group_name
+from policies.policy.edits import changes
 
 
 class GroupTable(Table):
@@ -103,11 +105,16 @@ class GroupOverview(OfGroup, Page):
     def get_context_data(self, **kwargs: Any) -> dict[str, Any]:
         group, hosts = self.group, self.group.hosts.active()
         reached = hosts.filter(hosts_in_rollout(group.rollout_percent))
+        newest, target = group.newest_revision, group.rollback_target
         return super().get_context_data(
             policy=group.policy,
+            unmatched_names=KnownNames().problems(newest.policy, newest.policy),
+            rollback_target=target,
+            rollback_changes=changes(newest.policy, target.policy) if target else [],
+            rollback_promotions=target.policy.promotes_beyond(group.policy) if target else [],
             statuses=count_by_status(hosts),
             reached=count_by_status(reached) if group.candidate else None,
-            drafts=group.revisions.filter(published_at=None, replaces=group.revision).defer("document")[:5],
+            drafts=group.revisions.filter(published_at=None, replaces=newest).defer("document")[:5],
             **kwargs,
         )
 
@@ -148,17 +155,23 @@ def posted_number(request: HttpRequest, name: str) -> int:
         raise Refused(f"Give {name} as a whole number.") from None
 
 
+def posted_base(request: HttpRequest) -> int | None:
+    """The id of the group's newest revision when the page was drawn."""
+    return posted_number(request, "base") if "base" in request.POST else None
+
+
 class RollOut(OfGroup, Action):
     def perform(self) -> str:
         percent = posted_number(self.request, "percent")
-        revisions.roll_out(self.actor, self.group, percent)
+        revisions.roll_out(self.actor, self.group, percent, posted_base(self.request))
         messages.success(self.request, f"The revision now goes to {percent}% of {self.group}.")
         return self.group.get_absolute_url()
 
 
 class RollBack(OfGroup, Action):
     def perform(self) -> str:
-        revision = revisions.roll_back(self.actor, self.group, posted_number(self.request, "to"))
+        number = posted_number(self.request, "to")
+        revision = revisions.roll_back(self.actor, self.group, number, posted_base(self.request))
         messages.success(self.request, f"Rolled back. Every host in {self.group} gets revision {revision.number}.")
         return self.group.get_absolute_url()
 

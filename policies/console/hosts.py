@@ -4,7 +4,6 @@ from functools import cached_property
 from typing import Any
 
 import django_tables2 as tables
-from django import forms
 from django.contrib import messages
 from django.db.models import QuerySet
 from django.shortcuts import get_object_or_404
@@ -13,7 +12,6 @@ from django.utils.html import format_html
 
 from governance.console.base import Action, ListPage, Table, TimeColumn
 from governance.console.labels import badge
-from governance.errors import Refused
 from policies.console.inventory import LoadRecordTable
 from policies.dashboard import charts
 from policies.fleet import membership
@@ -116,20 +114,6 @@ class HostAction(Action):
         return get_object_or_404(Host, pk=self.kwargs["pk"])
 
 
-class MoveForm(forms.Form):
-    group = forms.ModelChoiceField(HostGroup.objects.all())
-
-
-class MoveHost(HostAction):
-    def perform(self) -> str:
-        host, form = self.host, MoveForm(self.request.POST)
-        if not form.is_valid():
-            raise Refused("Choose a group to move it to.")
-        membership.move(self.actor, host, form.cleaned_data["group"])
-        messages.success(self.request, f"It takes the policy of {form.cleaned_data['group']} at its next poll.")
-        return host.get_absolute_url()
-
-
 class CutOffHost(HostAction):
     def perform(self) -> str:
         membership.cut_off(self.actor, self.host)
@@ -146,7 +130,6 @@ class DeleteHost(HostAction):
 urlpatterns = [
     path("hosts/", HostsPage.as_view(), name="hosts"),
     path("hosts/<int:pk>/", HostPage.as_view(), name="host"),
-    path("hosts/<int:pk>/move/", MoveHost.as_view(), name="host-move"),
     path("hosts/<int:pk>/cut-off/", CutOffHost.as_view(), name="host-cut-off"),
     path("hosts/<int:pk>/delete/", DeleteHost.as_view(), name="host-delete"),
 ]

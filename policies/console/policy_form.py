@@ -119,6 +119,7 @@ class PolicyForm(forms.Form):
     restrict_marketplaces = forms.BooleanField()
     allowed_marketplaces = SourcesField(widget=_text_box(2, "One git URL, owner/repo or JSON source on each line"))
     minimum_version = forms.CharField(label="Minimum client version")
+    maximum_version = forms.CharField(label="Maximum client version")
     exempt_authors = forms.BooleanField(label="Exempt mod authors")
     exempt_moduleless = forms.BooleanField(label="Exempt plugins without a module")
     hold = forms.BooleanField(label="Hold mods to their approval")

@@ -12,16 +12,17 @@ from governance.accounts.roles import ADMINS
 from governance.console.base import Action, ConsoleView, FormPage, Page
 from governance.console.spreadsheet import csv_response
 from marketplace.models import Listing
-from policies.console.groups import OfGroup, posted_number
+from policies.console.groups import OfGroup, posted_base, posted_number
 from policies.console.policy_form import PolicyForm, rearranged
 from policies.groups import revisions
+from policies.groups.names import KnownNames
 from policies.models import PolicyRevision
 from policies.policy.document import PROMOTION_WARNING
+from policies.policy.edits import changes, same_policy
 from policies.preview.changes import Preview
-from policies.preview.impact import LOOKS_BACK, REASONS
+from policies.preview.impact import REASONS
 
 MAX_SUGGESTIONS = 2000
-MAX_PLUGINS_SHOWN = 50
 
 
 class EditPolicy(OfGroup, FormPage):
@@ -29,21 +30,33 @@ class EditPolicy(OfGroup, FormPage):
     template_name = "policies/groups/editor.html"
     form_class = PolicyForm
 
-    def get_form_kwargs(self) -> dict[str, Any]:
+    @cached_property
+    def origin(self) -> PolicyRevision:
+        """The revision whose "Edit from here" was pressed, or else the newest."""
         number = self.request.GET.get("from", "")
-        start = self.group.policy
         if number.isdecimal():
-            start = get_object_or_404(self.group.revisions, number=number[:18]).policy
-        return super().get_form_kwargs() | {"start": start, "base": self.group.revision_id}
+            return get_object_or_404(self.group.revisions, number=number[:18])
+        return self.group.newest_revision
+
+    def get_form_kwargs(self) -> dict[str, Any]:
+        start = revisions.starting_policy(self.origin)
+        return super().get_form_kwargs() | {"start": start, "base": self.group.newest_revision.pk}
 
     def get_context_data(self, **kwargs: Any) -> dict[str, Any]:
         listed = Listing.objects.filter(release__has_module=True).values_list("plugin__name", "marketplace__name")
         suggestions = sorted("@".join(parts) for parts in listed.order_by("-updated_at")[:MAX_SUGGESTIONS])
-        return super().get_context_data(suggestions=suggestions, promotion_warning=PROMOTION_WARNING, **kwargs)
+        return super().get_context_data(
+            suggestions=suggestions,
+            promotion_warning=PROMOTION_WARNING,
+            origin=self.origin,
+            starting_changes=changes(self.group.newest_revision.policy, revisions.starting_policy(self.origin)),
+            **kwargs,
+        )
 
     def perform(self, form: PolicyForm) -> str:
-        if not revisions.changed_fields(self.group.policy, form.policy)[1]:
-            messages.info(self.request, "That is the live policy, so there is nothing to publish.")
+        newest = self.group.newest_revision
+        if same_policy(newest.policy, KnownNames().respelt(form.policy)):
+            messages.info(self.request, f"That is revision {newest.number} unchanged, so there is nothing to publish.")
             return self.group.get_absolute_url()
         note, base = form.cleaned_data["note"], form.cleaned_data["base"]
         return revisions.draft(self.actor, self.group, form.policy, note, base).get_absolute_url()
@@ -93,11 +106,8 @@ class RevisionPage(OfRevision, Page):
             policy=revision.policy,
             preview=self.preview,
             is_live=is_live,
-            problems=self.preview.proposed.selection.problems if is_live else self.preview.problems,
+            problems=self.preview.standing_problems if is_live else self.preview.problems,
             changed_from=changed_from,
-            outdated=revisions.is_outdated(revision),
-            days=LOOKS_BACK.days,
-            shown=MAX_PLUGINS_SHOWN,
             **kwargs,
         )
 
@@ -110,9 +120,16 @@ class RehearsalFile(OfRevision):
 
 class PublishRevision(OfRevision, Action):
     def perform(self) -> str:
-        percent, accepted = posted_number(self.request, "percent"), "accept_promotion" in self.request.POST
-        revision = self.revision
-        revisions.publish(self.actor, revision, percent=percent, accept_promotion=accepted)
+        revision, percent, posted = self.revision, posted_number(self.request, "percent"), self.request.POST
+        revisions.publish(
+            self.actor,
+            revision,
+            percent=percent,
+            accept_promotion="accept_promotion" in posted,
+            accept_names="accept_names" in posted,
+            replace_rollout="replace_rollout" in posted,
+            base=posted_base(self.request),
+        )
         messages.success(self.request, f"Published revision {revision.number} to {percent}% of {revision.group}.")
         return revision.group.get_absolute_url()
 

@@ -1,4 +1,4 @@
-from policies.console import dashboard, enrollment, groups, hosts, incidents, inventory, revisions
+from policies.console import dashboard, enrollment, groups, hosts, incidents, inventory, moves, revisions
 
 urlpatterns = [
     *dashboard.urlpatterns,
@@ -7,5 +7,6 @@ urlpatterns = [
     *hosts.urlpatterns,
     *incidents.urlpatterns,
     *inventory.urlpatterns,
+    *moves.urlpatterns,
     *revisions.urlpatterns,
 ]

@@ -19,7 +19,7 @@ STARTING_POLICY = Policy(marketplaces=[DEFAULT_MARKETPLACE])
 
 def overview() -> QuerySet[HostGroup]:
     """Groups with their revisions, bundle and `host_count`, in one query."""
-    groups = HostGroup.objects.select_related("revision__replaces", "candidate", "bundle")
+    groups = HostGroup.objects.select_related("revision", "candidate", "bundle")
     groups = groups.defer(*(f"bundle__{name}" for name in Bundle.BULKY))
     hosts = HostGroup.objects.filter(pk=OuterRef("pk")).annotate(n=Count("hosts", filter=Q(hosts__cut_off_at=None)))
     return groups.annotate(host_count=Subquery(hosts.values("n")))

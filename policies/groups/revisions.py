@@ -1,6 +1,5 @@
 """Changing a group's policy: draft, publish, roll out, roll back."""
 
-import json
 from collections.abc import Collection
 
 from django.core.exceptions import PermissionDenied
@@ -8,6 +7,7 @@ from django.db.models import Max
 from django.utils import timezone
 
 from agent.settings.lint import errors
+from agent.settings.problem import Problem
 from governance.accounts.models import User
 from governance.accounts.roles import ADMINS
 from governance.audit.log import Actor, record
@@ -18,26 +18,50 @@ from governance.write_lock import exclusive
 from policies.bundles.checks import check
 from policies.bundles.publish import Publisher
 from policies.bundles.tasks import schedule_expiry
+from policies.groups.names import MISSPELT, KnownNames
 from policies.models import HostGroup, PolicyRevision
 from policies.policy.document import PROMOTION_WARNING, Policy
+from policies.policy.edits import changed_fields, merged
+from policies.policy.schema import revised
 
 
 @exclusive()
 def draft(actor: Actor, group: HostGroup, policy: Policy, note: str = "", base: int | None = None) -> PolicyRevision:
     """Save a policy from `schema.revised` as a revision that no host has yet.
 
-    `base` is the id of the revision that was live when its author began.
+    `base` is the id of the group's newest revision when the author began.
     """
     group.refresh_from_db()
-    if base not in (None, group.revision_id):
-        raise Conflict("Another revision was published while you were editing. Start again from the live policy.")
+    start = group.newest_revision
+    if base not in (None, start.pk):
+        raise Conflict("Another revision was published while you were editing. Open the editor again to start from it.")
+    policy = KnownNames().respelt(policy)
     number = (group.revisions.aggregate(last=Max("number"))["last"] or 0) + 1
     revision = group.revisions.create(
-        number=number, document=policy.to_document(), note=note, author=str(actor), replaces=group.revision
+        number=number, document=policy.to_document(), note=note, author=str(actor), replaces=start
     )
-    before, after = changed_fields(group.policy, policy)
+    before, after = changed_fields(start.policy, policy)
     record(actor, Event.POLICY_DRAFT, revision, before=before, after=after)
     return revision
+
+
+def starting_policy(revision: PolicyRevision) -> Policy:
+    """What "Edit from here" starts with. Only going back to a superseded revision leaves out later changes."""
+    newest = revision.group.newest_revision.policy
+    if revision.state == "superseded":
+        return revision.policy
+    if revision.state == "draft":
+        return merged(revision.replaces.policy if revision.replaces else newest, revision.policy, newest)
+    return newest
+
+
+@exclusive()
+def rebase(actor: Actor, revision: PolicyRevision) -> PolicyRevision:
+    """A new draft that makes an outdated draft's changes to the group's newest revision."""
+    revision = PolicyRevision.objects.get(pk=revision.pk)
+    if not revision.is_outdated:
+        raise Conflict(f"Revision {revision.number} is not an outdated draft.")
+    return draft(actor, revision.group, revised(Policy(), starting_policy(revision).to_document()), revision.note)
 
 
 @exclusive()
@@ -49,22 +73,6 @@ def discard(actor: Actor, revision: PolicyRevision) -> None:
     revision.delete()
 
 
-def changed_fields(old: Policy, new: Policy) -> tuple[dict[str, object], dict[str, object]]:
-    before, after = old.to_document(), new.to_document()
-    names = [name for name in after if not same_json(before[name], after[name])]
-    return {name: before[name] for name in names}, {name: after[name] for name in names}
-
-
-def same_json(one: object, other: object) -> bool:
-    """Python has 1 == True; the client does not."""
-    return json.dumps(one, sort_keys=True) == json.dumps(other, sort_keys=True)
-
-
-def is_outdated(revision: PolicyRevision) -> bool:
-    """A draft that was written before another was published would silently undo that one."""
-    return not revision.published_at and revision.replaces_id != revision.group.revision_id
-
-
 @exclusive()
 def publish(
     actor: Actor,
@@ -72,9 +80,15 @@ def publish(
     *,
     percent: int = 100,
     accept_promotion: bool = False,
+    accept_names: bool = False,
+    replace_rollout: bool = False,
+    base: int | None = None,
     tolerate: Collection[str] = (),
-) -> None:
-    """Send a revision to `percent` of its group. `tolerate` names codes of problems that should not stop it."""
+) -> list[Problem]:
+    """Send a revision to `percent` of its group. Returns the problems that did not stop it.
+
+    `tolerate` names codes of errors that should not stop it. For `base`, see `_check_unchanged`.
+    """
     revision.refresh_from_db()
     group = revision.group = HostGroup.objects.get(pk=revision.group_id)
     _check_percent(percent)
@@ -82,39 +96,51 @@ def publish(
         raise Conflict(f"Revision {revision.number} is already live.")
     if revision == group.candidate:
         roll_out(actor, group, percent)
-        return
-    if is_outdated(revision):
-        raise Conflict(f"The policy has changed since revision {revision.number} was written. Edit the live one anew.")
-    if group.candidate and percent < 100:
-        raise Conflict(f"Revision {group.candidate.number} is rolling out. Finish it or roll it back first.")
+        return []
+    if revision.is_outdated:
+        raise Conflict(
+            f"The policy has changed since revision {revision.number} was written, and publishing it would undo that. "
+            "Use Edit from here, or rebase/ in the API, to make its changes to the present policy."
+        )
+    _check_unchanged(group, base)
+    if group.candidate and percent < 100 and not replace_rollout:
+        raise Conflict(
+            f"Revision {group.candidate.number} is rolling out. Finish it, roll it back, or use replace_rollout."
+        )
     if promoted := revision.policy.promotes_beyond(group.policy):
         if isinstance(actor, User) and not actor.has_role(ADMINS):
             raise PermissionDenied("Only an admin can promote a mod.")
         if not accept_promotion:
             raise Refused(f"This promotes {', '.join(promoted)}. {PROMOTION_WARNING} Confirm with accept_promotion.")
     publisher = Publisher()
-    problems = errors(check(publisher.compiled(revision), group.policy))
-    if problems := [problem for problem in problems if problem.code not in tolerate]:
-        raise Refused(" ".join(map(str, problems)))
+    problems = check(publisher.compiled(revision), group.policy)
+    problems += KnownNames().problems(revision.policy, group.newest_revision.policy)
+    misspelt = [problem for problem in problems if problem.code == MISSPELT]
+    if faults := [problem for problem in errors(problems) if problem.code not in tolerate]:
+        raise Refused(" ".join(map(str, faults + misspelt)))
+    if misspelt and not accept_names:
+        raise Refused(f"{' '.join(map(str, misspelt))} If the spelling is right, confirm with accept_names.")
 
     revision.published_at, revision.replaces = timezone.now(), group.revision
     revision.save(update_fields=["published_at", "replaces"])
     _switch(actor, group, Event.POLICY_PUBLISH, revision, percent, publisher)
+    return problems
 
 
 @exclusive()
-def roll_out(actor: Actor, group: HostGroup, percent: int) -> None:
+def roll_out(actor: Actor, group: HostGroup, percent: int, base: int | None = None) -> None:
     """Widen or narrow the rollout. At 100 the candidate becomes the group's policy."""
     group.refresh_from_db()
     _check_percent(percent)
     if not group.candidate:
         raise Conflict(f"No rollout is under way in {group}.")
+    _check_unchanged(group, base)
     if percent != group.rollout_percent:
         _switch(actor, group, Event.POLICY_ROLLOUT, group.candidate, percent, Publisher())
 
 
 @exclusive()
-def roll_back(actor: Actor, group: HostGroup, expected: int | None = None) -> PolicyRevision:
+def roll_back(actor: Actor, group: HostGroup, expected: int | None = None, base: int | None = None) -> PolicyRevision:
     """End the rollout, or else return to the revision before. Revocations made since then still hold.
 
     `expected` is the number of the revision to return to, so that a repeated request cannot go back twice.
@@ -125,8 +151,15 @@ def roll_back(actor: Actor, group: HostGroup, expected: int | None = None) -> Po
         raise Conflict(f"{group} has no earlier revision.")
     if expected not in (None, target.number):
         raise Conflict(f"A rollback now leads to revision {target.number}, not {expected}.")
+    _check_unchanged(group, base)
     _switch(actor, group, Event.POLICY_ROLLBACK, target, 100, Publisher())
     return target
+
+
+def _check_unchanged(group: HostGroup, base: int | None) -> None:
+    """`base` is the id of the newest revision that the caller saw, so that nobody undoes a change unseen."""
+    if base not in (None, group.newest_revision.pk):
+        raise Conflict(f"The policy changed to revision {group.newest_revision.number} meanwhile. Look at it first.")
 
 
 def _check_percent(percent: int) -> None:
@@ -142,6 +175,8 @@ def _switch(
     before |= _position(group)
     narrows = percent < group.rollout_percent
     if percent == 100:
+        left_behind = [group.revision.number] if group.revision and action != Event.POLICY_ROLLBACK else []
+        group.rollback_path = [number for number in group.rollback_path + left_behind if number != revision.number]
         group.revision, group.candidate, group.rollout_percent = revision, None, 0
     else:
         group.candidate, group.rollout_percent = revision, percent

@@ -33,6 +33,8 @@ class HostGroup(models.Model):
     candidate = models.ForeignKey("PolicyRevision", models.SET_NULL, null=True, blank=True, related_name="+")
     candidate_bundle = models.ForeignKey("Bundle", models.SET_NULL, null=True, blank=True, related_name="+")
     rollout_percent = models.PositiveSmallIntegerField(default=0, validators=[MaxValueValidator(99)])
+    # The numbers of the revisions that rollbacks will return to, the next one last. None is in it twice.
+    rollback_path = models.JSONField(default=list, blank=True)
 
     # What the group's hosts may fetch: the marketplaces of the revision and of the candidate.
     marketplaces = models.ManyToManyField("marketplace.Marketplace", blank=True, related_name="host_groups")
@@ -72,6 +74,13 @@ class HostGroup(models.Model):
         return self.revision.policy if self.revision else Policy()
 
     @property
+    def newest_revision(self) -> PolicyRevision:
+        """The revision that is rolling out, or else the live one. Edits start from it."""
+        revision = self.candidate or self.revision
+        assert revision
+        return revision
+
+    @property
     def live_revisions(self) -> list[PolicyRevision]:
         return [revision for revision in (self.revision, self.candidate) if revision]
 
@@ -84,12 +93,7 @@ class HostGroup(models.Model):
     def rollback_target(self) -> PolicyRevision | None:
         if self.candidate:
             return self.revision
-        return self.revision.replaces if self.revision else None
-
-    @property
-    def rollback_promotions(self) -> list[str]:
-        target = self.rollback_target
-        return target.policy.promotes_beyond(self.policy) if target else []
+        return self.revisions.get(number=self.rollback_path[-1]) if self.rollback_path else None
 
 
 class PolicyRevision(models.Model):
@@ -105,7 +109,7 @@ class PolicyRevision(models.Model):
     author = models.CharField(max_length=200)
     created_at = models.DateTimeField(auto_now_add=True)
     published_at = models.DateTimeField(null=True, blank=True)
-    # The revision in force when this one was written or published: where a rollback leads.
+    # For a draft, the revision that its author started from. Once published, the one that was live then.
     replaces = models.ForeignKey("self", models.SET_NULL, null=True, blank=True, related_name="+")
 
     class Meta:
@@ -121,6 +125,11 @@ class PolicyRevision(models.Model):
     @property
     def policy(self) -> Policy:
         return Policy(**self.document)
+
+    @property
+    def is_outdated(self) -> bool:
+        """Whether this is a draft whose group has changed since, so that publishing it would undo that change."""
+        return not self.published_at and self.replaces_id != (self.group.candidate_id or self.group.revision_id)
 
     @property
     def state(self) -> str:

@@ -38,6 +38,7 @@ class Policy:
     restrict_marketplaces: bool = True
     allowed_marketplaces: list[dict[str, str]] = field(default_factory=list)
     minimum_version: str = RECOMMENDED_CLIENT
+    maximum_version: str = ""
     exempt_authors: bool = False
     exempt_moduleless: bool = False
     hold: bool = False
@@ -85,11 +86,12 @@ class Policy:
         return not kinds - {"skills-dir"}
 
     def blocks(self, plugin_id: str) -> bool:
-        return plugin_id in self._blocked or split_id(plugin_id).name in self._blocked
+        """Whether the id or its bare name is blocked, in any letter case."""
+        return plugin_id.lower() in self._blocked or split_id(plugin_id).name.lower() in self._blocked
 
     @cached_property
     def _blocked(self) -> set[str]:
-        return set(self.blocked)
+        return {plugin.lower() for plugin in self.blocked}
 
     def live_exceptions(self, now: datetime) -> list[dict[str, str]]:
         return [] if self.mode == "lockdown" else [item for item in self.exceptions if expiry(item) > now]

@@ -126,6 +126,12 @@ class PolicySerializer(StrictSerializer):
     minimum_version = serializers.CharField(
         required=False, allow_blank=True, max_length=40, help_text="Older clients refuse to start."
     )
+    maximum_version = serializers.CharField(
+        required=False,
+        allow_blank=True,
+        max_length=40,
+        help_text="Newer clients refuse to start. Empty for any.",
+    )
     exempt_authors = _switch("Let people load their own unapproved work, by --plugin-dir or from ~/.claude/skills.")
     exempt_moduleless = _switch("Admit unapproved plugins that have no module. Their hooks and servers run programs.")
     hold = _switch("Hold each mod to the programs and hosts that were approved for it.")
@@ -153,6 +159,8 @@ class PolicySerializer(StrictSerializer):
         if text and not parse_version(text):
             raise ValidationError("The client ignores anything but a full version, such as 2.1.358.")
         return text
+
+    validate_maximum_version = validate_minimum_version
 
     def validate_options(self, options: dict[str, Any]) -> dict[str, Any]:
         return {PluginField().run_validation(plugin): values for plugin, values in options.items()}
@@ -202,6 +210,11 @@ def _contradictions(policy: Policy) -> dict[str, list[str]]:
             else:
                 continue
             problems.setdefault(key, []).append(message)
+    lowest, highest = parse_version(policy.minimum_version), parse_version(policy.maximum_version)
+    if lowest and highest and highest < lowest:
+        problems["maximum_version"] = [f"It is below the minimum, {policy.minimum_version}, so no client could start."]
+    elif highest and policy.settings.get("requiredMaximumVersion", policy.maximum_version) != policy.maximum_version:
+        problems["maximum_version"] = ["`settings` has another ceiling. Remove requiredMaximumVersion there."]
     for plugin in (item["plugin"] for item in policy.exceptions):
         if policy.blocks(plugin):
             problems.setdefault("exceptions", []).append(f"{plugin} is blocked too, and the block would win.")

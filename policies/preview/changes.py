@@ -9,10 +9,12 @@ from agent.settings.problem import Problem
 from policies.bundles.checks import check
 from policies.bundles.compile import Compiled
 from policies.bundles.epoch import Terms, tightens
+from policies.bundles.rollout import hosts_in_rollout
 from policies.bundles.snapshot import Snapshot
-from policies.groups.revisions import changed_fields
+from policies.groups.names import MISSPELT, KnownNames
 from policies.models import Bundle, HostGroup
 from policies.policy.document import PROMOTION_WARNING, Policy
+from policies.policy.edits import Change, changed_fields, same_policy, undone
 from policies.preview.impact import Impact, rehearse
 
 
@@ -26,7 +28,22 @@ class Preview:
 
     @cached_property
     def problems(self) -> list[Problem]:
-        return check(self.proposed, self.group.policy)
+        names = KnownNames().problems(self.policy, self.group.newest_revision.policy)
+        return [*check(self.proposed, self.group.policy), *names]
+
+    @property
+    def standing_problems(self) -> list[Problem]:
+        """For a policy that is already live: what cannot be followed as written, and names that match nothing."""
+        return [*self.proposed.selection.problems, *KnownNames().problems(self.policy, self.policy)]
+
+    @property
+    def has_misspelt_names(self) -> bool:
+        return any(problem.code == MISSPELT for problem in self.problems)
+
+    @cached_property
+    def undoes(self) -> list[Change]:
+        """What this policy takes back of the rollout that is under way."""
+        return undone(self.group.policy, self.group.newest_revision.policy, self.policy)
 
     @property
     def publishable(self) -> bool:
@@ -73,9 +90,14 @@ class Preview:
 
     @cached_property
     def rehearsal(self) -> Impact:
-        return rehearse(self.group, self.proposed, self.in_force, self.percent)
+        hosts = self.group.hosts.active().filter(hosts_in_rollout(self.percent))
+        if not (candidate := self.group.candidate) or same_policy(candidate.policy, self.policy):
+            return rehearse(self.proposed, [(hosts, self.in_force)])
+        ring = hosts_in_rollout(self.group.rollout_percent)
+        rolling_out = Compiled(candidate.policy, self.proposed.selection.snapshot)
+        return rehearse(self.proposed, [(hosts.exclude(ring), self.in_force), (hosts.filter(ring), rolling_out)])
 
     @cached_property
     def _live(self) -> Bundle:
-        """The next epoch is not known before publishing, so both sides of the diff show this bundle's."""
+        """The stable bundle. Both sides of the diff show its epoch, since the next is not known before publishing."""
         return self.group.live_bundles()[0]

@@ -2,20 +2,21 @@
 
 import heapq
 from collections import defaultdict
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from functools import cache, cached_property
 from typing import NamedTuple
 
-from django.db.models import Count, Exists, OuterRef, Q, QuerySet, Value
+from django.db.models import BooleanField, Exists, ExpressionWrapper, OuterRef, Q, QuerySet, Value
 
 from agent.settings.plugin_ids import split_id
 from agent.settings.versions import parse_version
 from policies.bundles.compile import Compiled
-from policies.bundles.rollout import hosts_in_rollout
-from policies.models import Host, HostGroup, InstalledPlugin, LoadRecord
+from policies.models import Host, InstalledPlugin, LoadRecord
 from policies.policy.admission import GUARD_MARKETPLACE
-from policies.policy.document import Policy
+from policies.preview.clients import TOO_NEW, TOO_OLD, VersionRange
+from policies.preview.unrehearsed import Unrehearsed, unrehearsed
 
 LOOKS_BACK = timedelta(days=30)
 REASONS = {
@@ -27,7 +28,9 @@ REASONS = {
     "changed": "Not an approved release",
     "unapproved": "Not approved",
     "demoted": "No longer promoted",
-    "client": "The client is too old to start",
+    "not-required": "No longer installed for everyone",
+    TOO_OLD: "The client is too old to start",
+    TOO_NEW: "The client is too new to start",
 }
 EVERY_PLUGIN = "*"
 HOSTS_NAMED = 10
@@ -46,7 +49,7 @@ class Copy(NamedTuple):
 class LossKind(NamedTuple):
     plugin: str
     reason: str
-    # The policy in force refuses it too: the host has not started a session since, or does not enforce.
+    # True if the host's present policy refuses it too, and the host has had no session under that policy yet.
     already: bool
 
 
@@ -74,15 +77,42 @@ class PluginLoss(NamedTuple):
         return [name for _, name in self.examples]
 
 
-@dataclass(frozen=True)
+@dataclass
 class Impact:
-    hosts: int
-    hosts_reporting: int
-    host_ids: dict[LossKind, set[int]]
+    """Each host is affected, unaffected or unknown. It is unaffected only where evidence covers the whole change."""
+
+    hosts: int = 0
+    hosts_reporting: int = 0
+    host_ids: dict[LossKind, set[int]] = field(default_factory=lambda: defaultdict(set))
+    unrehearsed: list[Unrehearsed] = field(default_factory=list)
+    without_session: set[int] = field(default_factory=set)
+    without_version: set[int] = field(default_factory=set)  # only where the range of versions narrows
+    unrehearsed_on: set[int] = field(default_factory=set)
+    days = LOOKS_BACK.days
 
     @cached_property
+    def _affected(self) -> set[int]:
+        return {pk for kind_of_loss, ids in self.host_ids.items() if not kind_of_loss.already for pk in ids}
+
+    @property
     def hosts_affected(self) -> int:
-        return len({pk for kind_of_loss, ids in self.host_ids.items() if not kind_of_loss.already for pk in ids})
+        return len(self._affected)
+
+    @cached_property
+    def hosts_unknown(self) -> int:
+        return len((self.without_session | self.without_version | self.unrehearsed_on) - self._affected)
+
+    @property
+    def hosts_unaffected(self) -> int:
+        return self.hosts - self.hosts_affected - self.hosts_unknown
+
+    @property
+    def hosts_without_session(self) -> int:
+        return len(self.without_session - self._affected)
+
+    @property
+    def hosts_without_version(self) -> int:
+        return len(self.without_version - self._affected)
 
     @cached_property
     def plugins(self) -> list[PluginLoss]:
@@ -97,13 +127,13 @@ class Impact:
 
     @cached_property
     def losses(self) -> list[Loss]:
-        """A row for each host and plugin, which is far more work than the summary."""
+        """A row for each host and plugin. This is far more work than `plugins`."""
         names = _names({pk for ids in self.host_ids.values() for pk in ids})
         return sorted(Loss(names[pk], pk, *kind_of_loss) for kind_of_loss, ids in self.host_ids.items() for pk in ids)
 
 
 def _names(host_ids: set[int]) -> dict[int, str]:
-    """Empty for a host that has been deleted meanwhile."""
+    """Host names by id. A host that has been deleted meanwhile has an empty name."""
     hosts = Host.objects.filter(pk__in=host_ids) if len(host_ids) <= MAX_HOSTS_PICKED else Host.objects.all()
     return defaultdict(str, hosts.order_by().values_list("pk", "name"))
 
@@ -137,28 +167,63 @@ def refusal(compiled: Compiled, copy: Copy) -> str | None:
     return "changed" if listing else "unapproved"
 
 
-def rehearse(group: HostGroup, proposed: Compiled, in_force: Compiled, percent: int = 100) -> Impact:
-    hosts = group.hosts.active().filter(hosts_in_rollout(percent)).order_by()
-    demoted = {*in_force.selection.promoted} - {*proposed.selection.promoted, *proposed.selection.required}
+def rehearse(proposed: Compiled, rings: Sequence[tuple[QuerySet[Host], Compiled]]) -> Impact:
+    """`rings` has sets of hosts, each with the policy that it has now. During a rollout a group has two."""
+    impact = Impact()
+    for hosts, in_force in rings:
+        hosts = hosts.order_by()
+        unjudged = unrehearsed(in_force.selection.policy, proposed.selection.policy)
+        impact.unrehearsed = sorted({*impact.unrehearsed, *unjudged})
+        ids = _add_hosts(impact, hosts, proposed, in_force)
+        if unjudged:
+            impact.unrehearsed_on |= ids
+        _add_plugin_losses(impact, hosts, proposed, in_force)
+    return impact
+
+
+def _add_hosts(impact: Impact, hosts: QuerySet[Host], proposed: Compiled, in_force: Compiled) -> set[int]:
+    """Counts the hosts, with those that lack evidence and those whose client would not start. Returns their ids."""
+    new, old = VersionRange.of(proposed), VersionRange.of(in_force)
+    narrows, stops, is_version = new.narrows(old), cache(new.stops), cache(parse_version)
+    since = proposed.selection.snapshot.now - LOOKS_BACK
+    has_loads = Exists(LoadRecord.objects.filter(host=OuterRef("pk"), last_at__gte=since))
+    had_session = ExpressionWrapper(Q(last_session_at__gte=since) | has_loads, BooleanField())
+    ids = set()
+    columns = ("pk", "confirmed_serial", had_session, "client_version", "session_client_version")
+    for pk, serial, has_session, *versions in hosts.values_list(*columns):
+        ids.add(pk)
+        impact.hosts += 1
+        impact.hosts_reporting += serial > 0
+        if not has_session:
+            impact.without_session.add(pk)
+        if narrows and not any(map(is_version, versions)):
+            impact.without_version.add(pk)
+        for version in versions:
+            if reason := stops(version):
+                impact.host_ids[LossKind(EVERY_PLUGIN, reason, old.stops(version) is not None)].add(pk)
+    return ids
+
+
+def _add_plugin_losses(impact: Impact, hosts: QuerySet[Host], proposed: Compiled, in_force: Compiled) -> None:
+    was, now = in_force.selection, proposed.selection
+    still_forced = {*now.promoted, *now.required}
+    unforced = dict.fromkeys(was.required, "not-required") | dict.fromkeys(was.promoted, "demoted")
 
     def kind_of_loss(copy: Copy) -> LossKind | None:
-        reason = refusal(proposed, copy) or ("demoted" if copy.plugin_id in demoted else None)
+        reason = refusal(proposed, copy) or (None if copy.plugin_id in still_forced else unforced.get(copy.plugin_id))
         return LossKind(copy.plugin_id, reason, refusal(in_force, copy) is not None) if reason else None
 
     # Most plugins survive most changes, so rows are read only for those of which some copy might not.
     at_risk = {copy.plugin_id for copy in _every_copy() if kind_of_loss(copy)}
     rows = Q(host__in=hosts) & (Q(plugin_id__in=at_risk) if len(at_risk) <= MAX_PLUGINS_PICKED else Q())
     modules_matter = proposed.admit.exempt_moduleless or in_force.admit.exempt_moduleless
-    host_ids = defaultdict(set, _too_old(hosts, proposed.selection.policy, in_force.selection.policy))
-    for copy, ids in _running(rows, proposed.selection.snapshot.now - LOOKS_BACK, modules_matter).items():
+    for copy, ids in _running(rows, now.snapshot.now - LOOKS_BACK, modules_matter).items():
         if result := kind_of_loss(Copy(*copy)):
-            host_ids[result].update(ids)
-    counts = hosts.aggregate(all=Count("pk"), reporting=Count("pk", filter=Q(confirmed_serial__gt=0)))
-    return Impact(counts["all"], counts["reporting"], host_ids)
+            impact.host_ids[result].update(ids)
 
 
 def _every_copy() -> list[Copy]:
-    """Of the whole fleet, since indexes alone answer that."""
+    """Every copy in the whole fleet. Indexes alone answer that, so it is quicker than asking for one group."""
     loaded = LoadRecord.objects.order_by().values_list("plugin_id", "digest").distinct()
     installed = InstalledPlugin.objects.order_by().values_list("plugin_id", flat=True).distinct()
     return [Copy(*row) for row in loaded] + [Copy(plugin_id, None) for plugin_id in installed]
@@ -178,17 +243,3 @@ def _running(rows: Q, since: datetime, modules_matter: bool) -> dict[tuple[str, 
     for host, plugin_id in unseen.values_list("host", "plugin_id"):
         hosts[plugin_id, None, True].append(host)
     return hosts
-
-
-def _too_old(hosts: QuerySet[Host], proposed: Policy, in_force: Policy) -> dict[LossKind, set[int]]:
-    @cache
-    def stops(minimum: str, version: str) -> bool:
-        have, need = parse_version(version), parse_version(minimum)
-        return bool(have and need and have < need)
-
-    versions = hosts.values_list("client_version", flat=True).distinct()
-    old = [version for version in versions if stops(proposed.minimum_version, version)]
-    host_ids = defaultdict(set)
-    for pk, version in hosts.filter(client_version__in=old).values_list("pk", "client_version"):
-        host_ids[LossKind(EVERY_PLUGIN, "client", stops(in_force.minimum_version, version))].add(pk)
-    return host_ids

@@ -74,6 +74,7 @@ class World:
             "<name>": "approved" if "/marketplaces/" in route else "notes",
             "<marketplace>": "approved",
             "<plugin>": "notes",
+            "<group>": "default",
             "<digest>": self.release.digest,
             "<endpoint>": "info/refs",
             "<kind>": next(iter(exports.FORMATS)),

@@ -25,7 +25,7 @@ def served_digest(release):
 
 def draft(group=None, **changes):
     group = HostGroup.objects.get(name=group.name if group else "default")
-    return revisions.draft(CLI, group, revised(group.policy, changes))
+    return revisions.draft(CLI, group, revised(group.newest_revision.policy, changes))
 
 
 def publish(group=None, percent=100, **changes):

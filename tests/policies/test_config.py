@@ -211,3 +211,30 @@ def test_a_mistake_is_named_with_its_line_and_changes_nothing(apply, text, cause
     with pytest.raises(Refused, match=cause):
         apply(text)
     assert state() == before
+
+
+def test_a_file_undoes_its_own_rollout_with_a_warning_and_anyone_elses_only_when_told_to(apply):
+    text = "groups: [{name: default, policy: {hold: true}}]"
+    publish(percent=10, blocked=["miner"])
+    assert "revision 2 is rolling out to 10%" in run("export")
+    with pytest.raises(Refused, match="would undo it: blocked removes miner"):
+        apply(text)
+    assert "blocked removes miner" in apply(text, "--percent", "10", "--replace-rollout")
+    assert "undoes part of that rollout: hold" in apply("groups: [{name: default, policy: {mode: lockdown}}]")
+
+
+def test_names_in_a_file_are_respelt_or_questioned(apply):
+    approved("branch-status")
+    text = "groups: [{name: default, policy: {blocked: [%s]}}]"
+    apply(text % "Branch-Status")
+    assert apply(text % "Branch-Status") == "No changes.\n"
+    assert delivered().admit["blocked"] == ["branch-status"]
+    with pytest.raises(Refused, match=r"Did you mean branch-status\?.*--accept-names"):
+        apply(text % "brnach-status")
+    assert "blocks nothing" in apply(text % "brnach-status", "--accept-names")
+
+
+def test_the_report_says_what_it_could_not_rehearse(apply):
+    make_host("web-1")
+    report = apply("groups: [{name: default, policy: {settings: {model: small}}}]", "--dry-run")
+    assert "Not rehearsed: settings.model" in report and "1 of 1 host(s) is unknown" in report

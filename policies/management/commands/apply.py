@@ -21,10 +21,13 @@ class Command(BaseCommand):
         parser.add_argument("--dry-run", action="store_true", help="check the file and show what would change")
         parser.add_argument("--prune", action="store_true", help="remove what the file's sections do not list")
         parser.add_argument("--percent", type=int, default=100, help="roll changed policies out to this share of hosts")
+        parser.add_argument("--accept-names", action="store_true", help="publish plugin names that look misspelt")
+        parser.add_argument("--replace-rollout", action="store_true", help="undo a rollout begun in the console or API")
 
-    def handle(self, *, file: Path, dry_run: bool, prune: bool, percent: int, **_: Any) -> None:
+    def handle(self, *, file: Path, dry_run: bool, prune: bool, percent: int, **options: Any) -> None:
+        confirmations = {name: options[name] for name in ("accept_names", "replace_rollout")}
         try:
-            application = Application(CLI, YamlFile(file), prune=prune, percent=percent)
+            application = Application(CLI, YamlFile(file), prune=prune, percent=percent, **confirmations)
             application.run(dry_run=dry_run)
         except Refused as error:
             raise Refused("\n".join([*map(printable, str(error).split("\n")), "Nothing was changed."])) from error

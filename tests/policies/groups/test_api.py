@@ -12,18 +12,6 @@ from tests.policies.publishing import delivered, draft, make_host, publish, saw,
 pytestmark = pytest.mark.django_db
 
 
-@pytest.fixture
-def call(api, admin):
-    client = api(admin)
-
-    def request(method, path, expect=200, **body):
-        response = getattr(client, method)(f"/api/v1/{path}", body or None, format="json")
-        assert response.status_code == expect, response.content
-        return response.json() if response.content else None
-
-    return request
-
-
 def test_a_policy_is_drafted_previewed_rolled_out_and_rolled_back(call):
     group = call("post", "groups/", 201, name="laptops")
     at = f"groups/{group['id']}/"

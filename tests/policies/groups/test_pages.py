@@ -35,13 +35,8 @@ class Fields(HTMLParser):
             self.values[self.textarea], self.textarea = [data.replace("\n", "\r\n")], None
 
 
-@pytest.fixture
-def browser(console, admin):
-    return console(admin)
-
-
-def edit(browser, **typed):
-    path = f"/groups/{HostGroup.default().pk}/policy/"
+def edit(browser, query="", **typed):
+    path = f"/groups/{HostGroup.default().pk}/policy/{query}"
     return browser.post(path, Fields(browser.get(path).text).values | typed)
 
 

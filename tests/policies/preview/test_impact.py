@@ -133,6 +133,8 @@ def test_the_preview_shows_the_settings_diff_and_changes_nothing():
 
 
 def test_an_exception_that_the_client_would_shut_out_is_warned_of():
+    saw(make_host("laptop"), "trial@vendor")
+
     def warnings(plugin, **changes):
         return [problem.code for problem in preview(exceptions=[exception(plugin)], **changes).problems]
 
@@ -159,3 +161,63 @@ def test_a_preview_sees_a_decision_made_since_the_last_one():
 def test_an_exemption_does_not_save_a_plugin_that_is_revoked_as_a_whole(monitored):
     revoke_plugin(CLI, make_release("mine").plugin, "Its author was hacked.")
     assert lost_plugins(exempt_authors=True)["mine@inline"] == "revoked"
+
+
+@pytest.mark.parametrize(
+    "ceiling", [{"maximum_version": "2.1.400"}, {"settings": {"requiredMaximumVersion": "2.1.400"}}]
+)
+def test_a_ceiling_names_the_hosts_above_it_and_those_that_may_be(ceiling):
+    for name, installed, in_session in [("at", "2.1.400", ""), ("new", "2.2.0", ""), ("own", "2.1.400", "2.1.401")]:
+        make_host(name, client_version=installed, session_client_version=in_session, last_session_at=timezone.now())
+    make_host("unknown", last_session_at=timezone.now())
+    result = preview(**ceiling)
+    impact = result.rehearsal
+
+    assert result.settings["requiredMaximumVersion"] == "2.1.400" and not impact.unrehearsed
+    assert losses(**ceiling) == {("new", "*", "client-too-new"), ("own", "*", "client-too-new")}
+    assert (impact.hosts_affected, impact.hosts_without_version, impact.hosts_unaffected) == (2, 1, 1)
+
+
+def test_a_host_without_a_recent_session_is_unknown_and_not_unaffected():
+    digest = served_digest(approved("notes"))
+    make_host("never"), make_host("idle", last_session_at=timezone.now())
+    saw(make_host("long-ago"), "notes@approved", digest, days_ago=45)
+    saw(make_host("busy"), "notes@approved", digest)
+    impact = preview(blocked=["other"]).rehearsal
+
+    assert (impact.hosts_affected, impact.hosts_unknown, impact.hosts_unaffected) == (0, 2, 2)
+
+
+@pytest.mark.parametrize(
+    ("changes", "setting"),
+    [
+        ({"settings": {"permissions": {"deny": ["Bash"]}}}, "settings.permissions"),
+        ({"options": {"notes@approved": {"size": 1}}}, "options.notes@approved"),
+        ({"hold": True}, "hold"),
+        ({"allowed_marketplaces": [{"source": "github", "repo": "acme/*"}]}, "allowed_marketplaces"),
+        ({"append": ["notes@approved"]}, "append"),
+    ],
+)
+def test_what_cannot_be_rehearsed_is_named_and_leaves_no_host_unaffected(changes, setting):
+    saw(make_host("laptop"), "notes@approved", served_digest(approved("notes")))
+    impact = preview(**changes).rehearsal
+
+    assert [item.setting for item in impact.unrehearsed] == [setting]
+    assert (impact.hosts_unknown, impact.hosts_unaffected) == (1, 0)
+
+
+def test_hosts_in_a_rollout_are_compared_with_the_revision_that_they_have():
+    digest = served_digest(approved("notes"))
+    publish(blocked=["notes"])
+    publish(percent=30, blocked=[])
+    for number in range(100):
+        saw(make_host(f"host-{number}"), "notes@approved", digest)
+
+    assert preview(blocked=["notes"]).rehearsal.hosts_affected == 30
+
+
+def test_a_plugin_that_is_no_longer_required_is_a_loss():
+    digest = served_digest(approved("notes"))
+    publish(required=["notes@approved"])
+    saw(make_host("laptop"), "notes@approved", digest)
+    assert losses(required=[]) == {("laptop", "notes@approved", "not-required")}

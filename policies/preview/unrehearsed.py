@@ -1,0 +1,46 @@
+"""Which changes to a policy the impact preview cannot judge from what hosts report."""
+
+from typing import Any, NamedTuple
+
+from policies.policy.document import Policy
+from policies.policy.edits import changed_fields, same_json
+
+# Any other field counts as unrehearsed, so a new one is never taken for harmless by omission.
+_REHEARSED = {
+    *("mode", "marketplaces", "required", "blocked", "prepend", "append", "exceptions", "allow_sideloading"),
+    *("restrict_marketplaces", "exempt_authors", "exempt_moduleless", "minimum_version", "maximum_version"),
+    "settings.requiredMaximumVersion",
+}
+_WHY = {
+    "settings": "Modgate passes it to the client, and cannot tell what it would stop.",
+    "options": "Only the plugin knows what its options do.",
+    "hold": "The preview does not know which programs and hosts each mod uses.",
+    "allowed_marketplaces": "Hosts report a marketplace's name and not its address, so entries cannot be matched.",
+    "load order": "A promoted mod can change or refuse what other mods do.",
+}
+
+
+class Unrehearsed(NamedTuple):
+    setting: str  # a field, or one key of it, such as `settings.permissions`
+    why: str
+
+
+def unrehearsed(old: Policy, new: Policy) -> list[Unrehearsed]:
+    before, after = changed_fields(old, new)
+    names = {name for field in after for name in _changed_keys(field, before[field], after[field])} - _REHEARSED
+    # A change of mode or of `restrict_marketplaces` can bring an unchanged field into force.
+    if new.hold and new.refuses and not old.refuses:
+        names.add("hold")
+    if new.allowed_marketplaces and new.stops_other_marketplaces and not old.stops_other_marketplaces:
+        names.add("allowed_marketplaces")
+    found = [Unrehearsed(name, _WHY.get(name.partition(".")[0], "Hosts report nothing about it.")) for name in names]
+    for field in ("prepend", "append"):
+        if field in after and after[field] != [plugin for plugin in before[field] if plugin in after[field]]:
+            found.append(Unrehearsed(field, _WHY["load order"]))
+    return sorted(found)
+
+
+def _changed_keys(field: str, before: Any, after: Any) -> list[str]:
+    if not isinstance(after, dict):
+        return [field]
+    return [f"{field}.{key}" for key in before | after if not same_json(before.get(key), after.get(key))]
