@@ -5,9 +5,9 @@ one that warms the disk cache, and each figure is a median. The client gets its 
 `validate --json` call on a marketplace that lists them all. The scanner's bytecode is compiled first, as it is in an
 installed wheel.
 
-The real plugins come from public wheels, which pip downloads to a temporary folder. They are unpacked and read, never
-installed or run. The small mods are the labelled updates of the test suite, repeated under new names, and mods generated
-from seeds.
+The real plugins come from public wheels, which pip downloads to a temporary folder. They are unpacked and read,
+never installed or run. The small mods are the labelled updates of the test suite, repeated under new names, and mods
+generated from seeds.
 
 Scaling is measured on the scanner alone. Memory is the peak of its largest process.
 """
