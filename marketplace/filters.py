@@ -3,6 +3,7 @@
 from typing import Any
 
 import django_filters as filters
+from django import forms
 from django.db.models import F, Q, QuerySet
 from django.utils import timezone
 
@@ -69,6 +70,9 @@ class ReleaseFilter(filters.FilterSet):  # type: ignore[misc]
 
 class ReviewFilter(filters.FilterSet):  # type: ignore[misc]
     q = filters.CharFilter("plugin__name", lookup_expr="icontains", label="Name")
+    request = filters.NumberFilter(
+        "plugin__asked_for", min_value=0, decimal_places=0, max_digits=18, label="Request", widget=forms.HiddenInput
+    )
     plugin = filters.CharFilter("plugin__name", label="Plugin")
     marketplace = marketplace_filter()
     reach = filters.ChoiceFilter("release__reach", choices=REACHES, method=_at_least, label="Reach at least")
@@ -117,12 +121,16 @@ class PluginFilter(filters.FilterSet):  # type: ignore[misc]
 
 
 class RequestFilter(filters.FilterSet):  # type: ignore[misc]
-    q = filters.CharFilter("subject", lookup_expr="icontains", label="Plugin or address")
+    q = filters.CharFilter(method="mentions", label="Plugin or address")
     marketplace = marketplace_filter()
 
     class Meta:
         model = PluginRequest
         fields = ["state"]
+
+    def mentions(self, requests: QuerySet[PluginRequest], field: str, text: str) -> QuerySet[PluginRequest]:
+        covering = PluginRequest.objects.filter(plugins__name__iexact=text)
+        return requests.filter(Q(subject__icontains=text) | Q(pk__in=covering))
 
 
 class WaiverFilter(filters.FilterSet):  # type: ignore[misc]

@@ -10,7 +10,10 @@ from django.utils.html import format_html
 _TONES = {
     "good": "active admitted approved confirmed current delivered done enforce finished loaded new ok succeeded",
     "wait": "behind flagged incomplete medium monitor open pending queued running waiting widened",
-    "bad": "blocked critical declined failed high invalid lockdown overridden refused rejected revoked unprotected",
+    "bad": (
+        "blocked critical declined failed high invalid lockdown overridden refused rejected unprotected "
+        "revoked withdrawn"
+    ),
 }
 _TONE_OF = {word: tone for tone, words in _TONES.items() for word in words.split()}
 

@@ -14,6 +14,8 @@ from governance.web.ordering import in_stable_order
 
 
 class Table(tables.Table):  # type: ignore[misc]
+    is_stacked = False  # on a phone, each row is a card, so that its last cells are not off screen
+
     def show_page(self, number: str | None, per_page: int) -> None:
         if isinstance(self.data.data, QuerySet):
             self.data.data = in_stable_order(self.data.data)

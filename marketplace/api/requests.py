@@ -24,7 +24,7 @@ class RequesterSerializer(serializers.ModelSerializer[Requester]):
         fields = ["user", "reason", "created_at"]
 
 
-class WishSerializer(serializers.ModelSerializer[PluginRequest]):
+class PluginRequestSerializer(serializers.ModelSerializer[PluginRequest]):
     marketplace = MarketplaceField(read_only=True)
     plugin = serializers.CharField(source="plugin.name", allow_null=True)
     demand = serializers.IntegerField(help_text="How many people asked.")
@@ -34,12 +34,12 @@ class WishSerializer(serializers.ModelSerializer[PluginRequest]):
         model = PluginRequest
         fields = [
             *("id", "subject", "plugin", "marketplace", "state", "demand", "requesters"),
-            *("answer", "answered_by", "answered_at", "created_at"),
+            *("answer", "progress", "answered_by", "answered_at", "created_at"),
         ]
 
 
-class NewWishSerializer(InMarketplaceSerializer):
-    subject = serializers.CharField(help_text="A plugin's name, or its repository's address.")
+class NewPluginRequestSerializer(InMarketplaceSerializer):
+    subject = serializers.CharField(help_text="A plugin's name, NAME@VERSION, or a repository's or folder's address.")
     reason = serializers.CharField(required=False, allow_blank=True)
 
 
@@ -49,7 +49,7 @@ class AnswerSerializer(serializers.Serializer[Any]):
 
 class RequestViewSet(mixins.ListModelMixin, mixins.RetrieveModelMixin, ApiViewSet):
     queryset = PluginRequest.objects.none()
-    serializer_class = WishSerializer
+    serializer_class = PluginRequestSerializer
     filterset_class = RequestFilter
     ordering_fields = ("id", "demand")
     read_roles = write_roles = EVERYONE
@@ -61,10 +61,10 @@ class RequestViewSet(mixins.ListModelMixin, mixins.RetrieveModelMixin, ApiViewSe
         shown = people if self.actor.has_role(STAFF) else people.filter(user=self.actor)
         return answers.visible_requests(self.actor).prefetch_related(Prefetch("requesters", shown))
 
-    @extend_schema(request=NewWishSerializer, responses={201: WishSerializer})
+    @extend_schema(request=NewPluginRequestSerializer, responses={201: PluginRequestSerializer})
     def create(self, request: Request) -> Response:
         """Ask for a plugin. If someone already has, this joins their request."""
-        opened = answers.request_plugin(self.actor, **self.parsed(NewWishSerializer))
+        opened = answers.request_plugin(self.actor, **self.parsed(NewPluginRequestSerializer))
         return Response(self.get_serializer(self.get_queryset().get(pk=opened.pk)).data, status=201)
 
     @extend_schema(request=AnswerSerializer)

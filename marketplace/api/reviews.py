@@ -30,7 +30,19 @@ class ReviewSerializer(serializers.ModelSerializer[Review]):
     class Meta:
         model = Review
         fields = [
-            *("id", "plugin", "marketplace", "release", "state", "superseded", "baseline", "widens", "risk", "demand"),
+            *(
+                "id",
+                "plugin",
+                "marketplace",
+                "release",
+                "state",
+                "withdrawn",
+                "superseded",
+                "baseline",
+                "widens",
+                "risk",
+                "demand",
+            ),
             *("automatic", "decided_by", "decided_at", "reason", "runtime_paths", "attention", "created_at"),
         ]
 

@@ -3,6 +3,7 @@
 from typing import Any
 
 from django.db.models import QuerySet
+from django.dispatch import Signal
 
 from governance.audit.log import SYSTEM, Actor, record
 from governance.errors import Conflict
@@ -12,6 +13,9 @@ from marketplace.catalog.changes import announce, changing_catalogs
 from marketplace.models import Listing, Marketplace, Plugin, Release, Review, ServedCopy, State
 from marketplace.review.attention import flag, flag_if_unfit
 from marketplace.review.dependencies import dependents, unmet_dependencies
+
+# Sent with `actor` and `listing` when a pin, unpin or roll back has pointed it at another release.
+listing_moved = Signal()
 
 
 def offer(review: Review) -> bool:
@@ -91,6 +95,7 @@ def _point_at(actor: Actor, review: Review, verb: str) -> Listing:
     notify(Event.LISTING_CHANGED, f"{actor} set {listing} to {review.release}.", review.get_absolute_url(), **after)
     if moves:
         flag_if_unfit(review)
+        listing_moved.send(Listing, actor=actor, listing=listing)
     announce(review.marketplace, review.plugin)
     return listing
 

@@ -43,7 +43,7 @@ class StatusColumn(tables.Column):  # type: ignore[misc]
         line = '<div class="text-nowrap">{} <span class="text-secondary">@{}{}</span></div>'
         reviews = record.reviews.all()
         return format_html_join(
-            " ", line, ((badge(each.state), each.marketplace, ", automatic" * each.automatic) for each in reviews)
+            " ", line, ((badge(each.shown_state), each.marketplace, ", automatic" * each.automatic) for each in reviews)
         )
 
 

@@ -27,7 +27,7 @@ TABS = {
     "waiting": "Waiting",
     "flagged": "Needs another look",
     "approved": "Approved",
-    "rejected": "Rejected",
+    "rejected": "Rejected or withdrawn",
     "revoked": "Revoked",
     "all": "All",
 }
@@ -60,7 +60,7 @@ class QueueTable(Table):
     risk = tables.Column()
     demand = tables.Column("Asked by")
     marketplace = MarketplaceColumn()
-    state = BadgeColumn()
+    state = BadgeColumn("State", accessor="shown_state", order_by=("state", "withdrawn"))
     decided_by = tables.Column()
     created_at = TimeColumn("Found")
 

@@ -12,11 +12,11 @@ from marketplace.console.widgets.footprint import grouped
 from marketplace.console.widgets.lines import Notes
 from marketplace.decisions import automatic
 from marketplace.decisions.approval import inherited_runtime_paths
-from marketplace.models import Listing, Requester, Review, State
+from marketplace.models import Listing, Review, State
 from marketplace.review.blockers import own_blockers
 from marketplace.review.comparison import capability_diff, changed_files
 from marketplace.review.concerns import concerns
-from marketplace.review.demand import open_requests
+from marketplace.review.demand import waiting_for
 from marketplace.review.dependencies import unmet_dependencies
 
 FILES_PER_PAGE = 150
@@ -28,9 +28,7 @@ class ReleasePage(DecidingPage):
 
     def get_context_data(self, **kwargs: Any) -> dict[str, Any]:
         release, review = self.release, self.review
-        asking = Requester.objects.filter(
-            request__in=open_requests(release.plugin).filter(marketplace=review.marketplace)
-        )
+        asking = waiting_for(release.plugin, review.marketplace)
         return super().get_context_data(
             title=str(release),
             release=release,

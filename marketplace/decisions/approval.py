@@ -70,7 +70,7 @@ def take_effect(actor: Actor, group: list[Review], reason: str, automatic: bool 
             listed.append(review)
         if not automatic:
             compare_pending(review.plugin_id)
-        answers.answer_approved(actor, review)
+        answers.follow(actor, [review.plugin])
         _notify(
             review, Event.RELEASE_APPROVED, f"{review} was approved {'automatically' if automatic else f'by {actor}'}."
         )
@@ -82,7 +82,7 @@ def take_effect(actor: Actor, group: list[Review], reason: str, automatic: bool 
 def reject(actor: Actor, release: Release, marketplace: Marketplace | None = None, *, reason: str = "") -> Review:
     review = current_review(actor, release, marketplace)
     move(actor, review, "reject", checked_text(reason, "the reason", required=False))
-    answers.answer_rejected(actor, review)
+    answers.follow(actor, [review.plugin])
     _notify(review, Event.RELEASE_REJECTED, f"{review} was rejected by {actor}. {review.reason}".strip())
     return review
 
@@ -92,6 +92,7 @@ def reopen(actor: Actor, release: Release, marketplace: Marketplace | None = Non
     review = current_review(actor, release, marketplace)
     compare(review)
     move(actor, review, "reopen")
+    answers.follow(actor, [review.plugin])
     return review
 
 
@@ -112,6 +113,7 @@ def withdraw(actor: Actor, release: Release, marketplace: Marketplace | None = N
             raise Conflict(f"{review.plugin} is needed by {', '.join(needed_by)}. Withdraw those first, or revoke it.")
     flag_automatic_successors(review)
     compare_pending(review.plugin_id)
+    answers.follow(actor, [review.plugin])
     _notify(review, Event.RELEASE_WITHDRAWN, f"{review} was withdrawn by {actor}. {review.reason}")
     return review
 

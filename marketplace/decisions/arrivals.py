@@ -6,15 +6,16 @@ from typing import Any
 from django.db.models import Exists, OuterRef, Q
 from django.dispatch import Signal
 
+from governance.audit.log import SYSTEM
 from governance.events import Event
 from governance.webhooks.delivery import notify
 from governance.write_lock import exclusive
 from marketplace.decisions.automatic import approve_if_eligible
-from marketplace.models import Marketplace, Release, Review, Signoff, Source, State
+from marketplace.models import Marketplace, Plugin, PluginRequest, Release, Review, Signoff, Source, State
 from marketplace.releases.store import check_files, scan_files, store_release
+from marketplace.requests import answers
 from marketplace.review.attention import flag
 from marketplace.review.comparison import compare_pending
-from marketplace.review.demand import open_requests
 from marketplace.review.transitions import open_review
 from scanner.packaging.tree import Tree
 from scanner.report import Report
@@ -32,20 +33,29 @@ def add_release(plugin_name: str, files: Tree, source: Source, report: Report | 
     report = report or scan_files(files, details.get("unfetched", ()))
     with exclusive():
         release, is_new = store_release(plugin_name, files, source, report=report, **details)
+        answers.match(release.plugin)
         if is_new:
             release_stored.send(Release, release=release)
             _open_reviews(release)
+        answers.follow(SYSTEM, [release.plugin])
     return release
+
+
+@exclusive()
+def note_folder(plugin: Plugin, folder: str) -> None:
+    """Record where an unchanged plugin now is in its source, for requests that give a folder's address."""
+    plugin.folder = folder
+    plugin.save(update_fields=["folder"])
+    answers.match(plugin)
+    answers.follow(SYSTEM, [plugin])
 
 
 def _open_reviews(release: Release) -> None:
     """Queue it wherever new plugins are taken, the plugin is known, or someone has asked for it."""
     known = Review.objects.filter(marketplace=OuterRef("pk"), plugin=release.plugin)
-    asked = open_requests(release.plugin).filter(marketplace=OuterRef("pk"))
+    asked = PluginRequest.objects.filter(marketplace=OuterRef("pk"), plugins=release.plugin, declined_by_reviewer=False)
     for marketplace in Marketplace.objects.filter(Q(takes_new_plugins=True) | Exists(known) | Exists(asked)):
         review = open_review(release, marketplace)
-        if review.demand:
-            open_requests(release.plugin).filter(key=release.plugin.name.lower()).update(plugin=release.plugin)
         if marketplace.auto_approve and review.baseline and approve_if_eligible(review.pk):
             continue
         # A first scan finds thousands of plugins; only those that someone uses or wants are worth a message.

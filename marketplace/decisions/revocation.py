@@ -31,9 +31,7 @@ def revoke_plugin(actor: Actor, plugin: Plugin, reason: str) -> Revocation:
     """Revoke every release, and refuse new ones until an admin reinstates the plugin."""
     if plugin.revocations.of_whole_plugins().exists():
         raise Conflict(f"{plugin} is already revoked.")
-    revocation = _carry_out(actor, Revocation(plugin=plugin), plugin.releases.values_list("digest", flat=True), reason)
-    answers.answer_revoked(actor, plugin)
-    return revocation
+    return _carry_out(actor, Revocation(plugin=plugin), plugin.releases.values_list("digest", flat=True), reason)
 
 
 @changing_catalogs()
@@ -42,6 +40,7 @@ def reinstate_plugin(actor: Actor, plugin: Plugin) -> None:
     if not plugin.revocations.of_whole_plugins().update(lifted_at=timezone.now()):
         raise Conflict(f"{plugin} is not revoked as a whole.")
     record(actor, Event.PLUGIN_REINSTATE, plugin, before={"revoked": True}, after={"revoked": False})
+    answers.follow(actor, [plugin])
     announce_revocation(plugin)
 
 
@@ -71,6 +70,7 @@ def _carry_out(actor: Actor, revocation: Revocation, digests: Iterable[str], rea
         flag_automatic_successors(review)
     twins = Review.objects.for_lists().filter(served__code_fingerprint__in={row.code_fingerprint for row in covered})
     flag(twins, f"Its code is that of the revoked {revocation}, under another name or version.")
+    answers.follow(actor, {revocation.plugin, *(review.plugin for review in reviews)})
 
     announce_revocation(revocation.plugin, *(row.release.plugin for row in covered))
     notify(

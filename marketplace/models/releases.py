@@ -31,6 +31,8 @@ class Plugin(models.Model):
     name_warnings = models.JSONField(default=dict, blank=True)
     description = models.TextField(blank=True)
     source = models.ForeignKey("marketplace.Source", models.PROTECT, related_name="plugins")
+    # Where it is in its source: "" at the root, and None until a scan has recorded it.
+    folder = models.TextField(null=True, blank=True)  # noqa: DJ001
     latest = models.ForeignKey("Release", models.SET_NULL, null=True, blank=True, related_name="+")
     history_broken = models.BooleanField(default=False)  # since the latest release; the next one inherits it
     gone = models.BooleanField("gone upstream", default=False)

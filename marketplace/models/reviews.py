@@ -61,6 +61,7 @@ class Review(models.Model):
 
     automatic = models.BooleanField(default=False)
     was_rejected = models.BooleanField(default=False, help_text="Then only a person may approve it.")
+    withdrawn = models.BooleanField(default=False, help_text="It is rejected because its approval was taken back.")
     decided_by = models.CharField(max_length=200, blank=True)
     decided_at = models.DateTimeField(null=True, blank=True)
     reason = models.TextField(blank=True)
@@ -87,6 +88,10 @@ class Review(models.Model):
     @property
     def superseded(self) -> bool:
         return self.state == State.PENDING and self.plugin.latest_id != self.release_id
+
+    @property
+    def shown_state(self) -> str:
+        return "withdrawn" if self.withdrawn else self.state
 
     def allows(self, verb: str) -> bool:
         return self.state in TRANSITIONS[verb][0]

@@ -71,6 +71,7 @@ def store_release(
     origin: str = "",
     history_intact: bool = True,
     unfetched: Sequence[str] = (),
+    folder: str | None = None,
     report: Report,
 ) -> tuple[Release, bool]:
     """Make these bytes the plugin's latest release, storing them if they are new. Returns it, and whether it is new."""
@@ -90,6 +91,8 @@ def store_release(
         if not known:
             _insert(release, files, report)
             plugin.history_broken = False
+        release.plugin = plugin
+        plugin.folder = folder
         _make_latest(plugin, release)
         if not known:
             record(SYSTEM, Event.RELEASE_ADD, release, after={"digest": release.digest, "origin": release.origin})
@@ -150,4 +153,4 @@ def _make_latest(plugin: Plugin, release: Release) -> None:
     plugin.latest = release
     plugin.description = release.report["description"][:2000]
     plugin.gone = False
-    plugin.save(update_fields=["latest", "description", "gone", "history_broken"])
+    plugin.save(update_fields=["latest", "description", "gone", "history_broken", "folder"])

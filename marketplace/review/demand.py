@@ -1,36 +1,24 @@
-"""Matches developers' requests to plugins, however the name or address was typed."""
+"""How many people are waiting for a plugin, which orders the review queue."""
 
-import re
+from django.db.models import Count, OuterRef, QuerySet, Subquery
+from django.db.models.functions import Coalesce
 
-from django.db.models import QuerySet
-
-from marketplace.models import Marketplace, Plugin, PluginRequest, Requester
-
-ADDRESS = re.compile(r"(?:(?:https?|ssh|git)://)?(?:[^@/\s]+@)?(?P<host>[\w.-]+\.[\w-]+)[:/](?P<path>[^\s?#]+)\S*")
+from marketplace.models import Marketplace, Plugin, PluginRequest, Requester, Review
 
 
-def request_key(subject: str) -> str:
-    """`https://GitHub.com/a/b/` and `git@github.com:a/b.git` are both `github.com/a/b`."""
-    subject = subject.strip().lower()
-    if address := ADDRESS.fullmatch(subject):
-        return f"{address['host'].removeprefix('www.')}/{address['path'].strip('/').removesuffix('.git')}"
-    return subject
-
-
-def open_requests(plugin: Plugin) -> QuerySet[PluginRequest]:
-    """Those that ask for the plugin, by its name or by its repository."""
-    keys = [request_key(plugin.name), request_key(plugin.source.url)]
-    return PluginRequest.objects.filter(state=PluginRequest.State.OPEN, key__in=keys)
+def waiting_for(plugin: Plugin | OuterRef, marketplace: Marketplace) -> QuerySet[Requester]:
+    """Return those with an open request that covers the plugin, by its name or by its address."""
+    return Requester.objects.filter(
+        request__plugins=plugin, request__marketplace=marketplace, request__state=PluginRequest.State.OPEN
+    )
 
 
 def demand_for(plugin: Plugin, marketplace: Marketplace) -> int:
-    requesters = Requester.objects.filter(request__in=open_requests(plugin).filter(marketplace=marketplace))
-    return requesters.values("user").distinct().count()
+    return waiting_for(plugin, marketplace).values("user").distinct().count()
 
 
-def plugins_for(key: str) -> list[Plugin]:
-    _, is_address, path = key.partition("/")
-    if not is_address:
-        return list(Plugin.objects.filter(name__iexact=key))
-    candidates = Plugin.objects.filter(source__url__icontains=path).select_related("source")
-    return [plugin for plugin in candidates if request_key(plugin.source.url) == key]
+def recount_demand(request: PluginRequest) -> None:
+    waiting = waiting_for(OuterRef("plugin"), request.marketplace).order_by().values("request__marketplace")
+    people = Subquery(waiting.annotate(count=Count("user", distinct=True)).values("count"))
+    reviews = Review.objects.filter(marketplace=request.marketplace, plugin__in=request.plugins.values("pk"))
+    reviews.update(demand=Coalesce(people, 0))

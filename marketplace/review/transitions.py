@@ -41,7 +41,7 @@ def open_review(release: Release, marketplace: Marketplace) -> Review:
 def check_transition(review: Review, verb: str) -> None:
     if not review.allows(verb):
         allowed = " or ".join(sorted(TRANSITIONS[verb][0]))
-        raise Conflict(f"{review} is {review.state}, and you can only {verb} a release that is {allowed}.")
+        raise Conflict(f"{review} is {review.shown_state}, and you can only {verb} a release that is {allowed}.")
 
 
 def move(actor: Actor, review: Review, verb: str, reason: str = "", **details: Any) -> None:
@@ -55,6 +55,7 @@ def move(actor: Actor, review: Review, verb: str, reason: str = "", **details: A
     review.reason = reason if decided else ""
     review.automatic = review.automatic and review.state == State.APPROVED
     review.attention = ""
+    review.withdrawn = verb == "withdraw"
     review.was_rejected |= review.state == State.REJECTED
     review.save()
     if review.state == State.REJECTED:

@@ -23,6 +23,7 @@ class Found(NamedTuple):
     name: str
     files: Tree
     unfetched: list[str]  # submodules and Git LFS files, apart from pictures, tests and the like
+    folder: str
 
 
 class Contents:
@@ -58,7 +59,7 @@ class Contents:
                 self.problems.append(f"{name[:100]}: {error}")
             else:
                 names.add(name)
-                yield Found(name, plugin.files, self._unfetched(site.path, plugin.files))
+                yield Found(name, plugin.files, self._unfetched(site.path, plugin.files), site.path)
 
     def submodules_under(self, folder: str) -> Sequence[str]:
         if not folder:

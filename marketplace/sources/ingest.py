@@ -9,7 +9,7 @@ from django.utils import timezone
 from governance.audit.log import SYSTEM
 from governance.errors import Refused
 from governance.write_lock import exclusive
-from marketplace.decisions.arrivals import add_release
+from marketplace.decisions.arrivals import add_release, note_folder
 from marketplace.models import Outcome, Plugin, ScanRun, Source, SourceQuerySet
 from marketplace.releases import store
 from marketplace.sources import entries, registry
@@ -135,6 +135,8 @@ class Ingest:
             and previous
             and (previous.digest, plugin.source_id, plugin.gone) == (identity, self.source.pk, False)
         ):
+            if plugin.folder != found.folder:
+                note_folder(plugin, found.folder)
             self.names.add(found.name)
             return
         report = store.stored_report(identity, found.unfetched) or store.scan_files(found.files, found.unfetched)
@@ -149,6 +151,7 @@ class Ingest:
                     origin=self.origin,
                     history_intact=snapshot.descends,
                     unfetched=found.unfetched,
+                    folder=found.folder,
                     report=report,
                 )
                 for outcome, message in outcomes(release, report, previous, is_known):
