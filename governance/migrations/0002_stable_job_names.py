@@ -6,17 +6,17 @@ NAMES = {
     "governance.mail._send": "mail.send",
     "governance.tasks.forget_old_records": "records.expire",
     "governance.webhooks.delivery.deliver": "webhook.deliver",
-    "marketplace.decisions.intake.queue_known_plugins": "marketplace.fill_queue",
-    "marketplace.decisions.tasks.approve_waiting_updates": "review.approve_waiting",
-    "marketplace.decisions.tasks.follow_up_expired_waivers": "waiver.expire",
+    "marketplace.review.intake.queue_known_plugins": "marketplace.fill_queue",
+    "marketplace.review.tasks.approve_waiting_updates": "review.approve_waiting",
+    "marketplace.review.tasks.follow_up_expired_waivers": "waiver.expire",
     "marketplace.sources.runs.perform_run": "scan.run",
     "marketplace.sources.tasks.start_nightly_scan": "scan.start_nightly",
     "marketplace.sources.tasks.rescan_after_upgrade": "scan.start_after_upgrade",
     "marketplace.sources.tasks.close_abandoned_runs": "scan.close_abandoned",
     "marketplace.sources.tasks.forget_old_runs": "scan.expire",
     "policies.fleet.tasks.expire_records": "host_records.expire",
-    "policies.bundles.tasks.publish_outdated": "bundle.publish_outdated",
-    "policies.bundles.tasks.reissue_after_restore": "bundle.reissue_after_restore",
+    "policies.publishing.tasks.publish_outdated": "bundle.publish_outdated",
+    "policies.publishing.tasks.reissue_after_restore": "bundle.reissue_after_restore",
 }
 
 
