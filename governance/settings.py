@@ -71,6 +71,9 @@ if _public.scheme == "https":
     SECURE_HSTS_INCLUDE_SUBDOMAINS = SECURE_HSTS_PRELOAD = True
     CSRF_TRUSTED_ORIGINS = [PUBLIC_URL]
 
+# Each waiting host holds a connection, and two in a proxy, whose default limits are low.
+WAITING_HOSTS = env.int("MODGATE_WAITING_HOSTS", 200 if PROXY_COUNT else 50_000)
+
 # Django
 
 INSTALLED_APPS = [
@@ -96,11 +99,8 @@ INSTALLED_APPS = [
     "drf_spectacular_sidecar",
 ]
 MIDDLEWARE = [
-    # Each `answer_` one replies by itself to its own addresses, which therefore skip all that follows.
-    "policies.fleet.middleware.answer_polls",
     "governance.monitoring.health.answer_probes",
     "django.middleware.security.SecurityMiddleware",
-    "marketplace.serving.middleware.answer_git",
     "whitenoise.middleware.WhiteNoiseMiddleware",
     "governance.monitoring.logs.log_requests",
     "csp.middleware.CSPMiddleware",
@@ -114,6 +114,13 @@ MIDDLEWARE = [
     "allauth.account.middleware.AccountMiddleware",
     "django_htmx.middleware.HtmxMiddleware",
 ]
+# The addresses that the gateway answers itself, without Django's middleware, by how they start.
+GATEWAY_ROUTES = {
+    "/agent/v1/bundle": "policies.fleet.gateway.poll",
+    "/agent/v1/parts": "policies.fleet.gateway.parts",
+    "/agent/v1/receipt": "policies.fleet.gateway.receipt",
+    "/git/": "marketplace.serving.gateway.git",
+}
 ROOT_URLCONF = "governance.urls"
 WSGI_APPLICATION = "governance.wsgi.application"
 TEMPLATES = [
@@ -169,7 +176,12 @@ LOGGING: dict[str, Any] = {
         "governance": {"level": env.str("MODGATE_LOG_LEVEL", "INFO" if _log_json else "WARNING").upper()},
     },
 }
-METRICS = ["governance.monitoring.metrics.job_gauges", "marketplace.metrics.gauges", "policies.metrics.gauges"]
+METRICS = [
+    "governance.monitoring.metrics.job_gauges",
+    "governance.monitoring.metrics.lock_gauges",
+    "marketplace.metrics.gauges",
+    "policies.metrics.gauges",
+]
 EMAIL_URL = env.str("MODGATE_EMAIL_URL", "")
 globals().update(env.email_url_config(EMAIL_URL or "dummymail://"))
 EMAIL_TIMEOUT = 20

@@ -1,19 +1,18 @@
 """The agent's requests to the server."""
 
-import gzip
 import http.client
-import io
 import ipaddress
 import json
 import ssl
 import time
 import urllib.error
 import urllib.request
-import zlib
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
-from urllib.parse import urlsplit
+from urllib.parse import unquote, urlsplit
+
+import urllib3
 
 from agent import __version__
 from agent.errors import AgentError
@@ -65,73 +64,89 @@ def _is_loopback(url: str) -> bool:
 
 
 @cache
-def _opener(url: str, ca_certificates: str) -> urllib.request.OpenerDirector:
-    """Has no redirect handler, which would carry the token to another address."""
-    opener = urllib.request.OpenerDirector()
-    if not _is_loopback(url):
-        opener.add_handler(urllib.request.ProxyHandler())
-    if urlsplit(url).scheme == "http":
-        opener.add_handler(urllib.request.HTTPHandler())
-        return opener
-    try:
-        opener.add_handler(
-            urllib.request.HTTPSHandler(context=ssl.create_default_context(cadata=ca_certificates or None))
-        )
-    except ssl.SSLError:
-        raise AgentError("The CA file holds no readable PEM certificate.") from None
-    return opener
+def _connections(url: str, ca_certificates: str) -> urllib3.PoolManager:
+    """Keeps a connection open between requests, which spares the server a TLS handshake for each."""
+    parts, options = urlsplit(url), {}
+    if parts.scheme == "https":
+        try:
+            options["ssl_context"] = ssl.create_default_context(cadata=ca_certificates or None)
+        except ssl.SSLError:
+            raise AgentError("The CA file holds no readable PEM certificate.") from None
+    proxy = urllib.request.getproxies().get(parts.scheme)
+    if not proxy or _is_loopback(url) or urllib.request.proxy_bypass(parts.netloc):
+        return urllib3.PoolManager(**options)  # type: ignore[arg-type]
+    login = urllib3.util.parse_url(proxy).auth
+    headers = urllib3.make_headers(proxy_basic_auth=login and unquote(login))
+    return urllib3.ProxyManager(proxy if "://" in proxy else f"http://{proxy}", proxy_headers=headers, **options)  # type: ignore[arg-type]
 
 
 class Server:
     def __init__(self, url: str, token: str, ca_certificates: str = "") -> None:
         self.url = check_url(url)
         self._token = token
-        self._opener = _opener(self.url, ca_certificates)
+        self._connections = _connections(self.url, ca_certificates)
 
-    def poll(self, etag: str, fresh: bool) -> Reply | None:
-        """The bundle that this host should have, or None if it is the one with this ETag."""
-        headers = {"If-None-Match": etag, "Cache-Control": "no-cache" if fresh else ""}
-        reply = self._request("bundle", None, {name: value for name, value in headers.items() if value})
+    def poll(self, etag: str, fresh: bool = False, wait: int = 0) -> Reply | None:
+        """Returns the bundle that this host should have, or None if it is the one with this ETag.
+
+        The server may hold the answer back for up to `wait` seconds, until there is a new one.
+        """
+        headers = {"If-None-Match": etag, "Cache-Control": "no-cache" * fresh, "Prefer": f"wait={wait}" * bool(wait)}
+        reply = self._request("bundle", None, {name: value for name, value in headers.items() if value}, wait)
         return None if reply.status == 304 else reply
 
     def post(self, endpoint: str, body: dict[str, Any] | bytes) -> Reply:
         data = body if isinstance(body, bytes) else json.dumps(body, ensure_ascii=False).encode()
         return self._request(endpoint, data, {"Content-Type": "application/json"})
 
-    def _request(self, endpoint: str, data: bytes | None, headers: dict[str, str]) -> Reply:
+    def _request(self, endpoint: str, data: bytes | None, headers: dict[str, str], wait: int = 0) -> Reply:
         headers |= {
             "Authorization": f"Bearer {self._token}",
             "Accept-Encoding": "gzip",
             "User-Agent": f"modgate-agent/{__version__}",
         }
-        request = urllib.request.Request(f"{self.url}/agent/v1/{endpoint}", data, headers)
         try:
-            with self._opener.open(request, timeout=SOCKET_TIMEOUT) as response:
-                reply = Reply(response.status, _read(response), response.headers.get("ETag", ""))
-        except (OSError, http.client.HTTPException, EOFError, zlib.error) as error:
-            cause = error.reason if isinstance(error, urllib.error.URLError) else error
-            hint = " For a private CA, enrol with --ca-file." if isinstance(cause, ssl.SSLCertVerificationError) else ""
-            raise ServerError(f"Cannot reach {self.url}: {clean_text(str(cause), 200)}.{hint}") from error
+            response = self._connections.urlopen(
+                "GET" if data is None else "POST",
+                f"{self.url}/agent/v1/{endpoint}",
+                body=data,
+                headers=headers,
+                timeout=urllib3.Timeout(connect=SOCKET_TIMEOUT, read=SOCKET_TIMEOUT + wait),
+                retries=False,
+                redirect=False,  # it would carry the token to another address
+                preload_content=False,
+            )
+            reply = Reply(response.status, _read(response), response.headers.get("ETag", ""))
+        except (OSError, urllib3.exceptions.HTTPError) as error:
+            raise ServerError(f"Cannot reach {self.url}: {_cause(error)}") from error
         if reply.status not in (200, 304):
             raise ServerError(f"{self.url} answered {reply.status}: {_explanation(reply)}")
         return reply
 
 
-def _read(response: http.client.HTTPResponse) -> bytes:
+def _read(response: urllib3.BaseHTTPResponse) -> bytes:
     deadline, body = time.monotonic() + DOWNLOAD_TIMEOUT, bytearray()
-    while len(body) <= MAX_ANSWER_BYTES and (chunk := response.read1(65536)):
-        if time.monotonic() > deadline:
-            raise TimeoutError("the download is too slow")
-        body += chunk
-    data = bytes(body)
-    if len(data) <= MAX_ANSWER_BYTES:
-        if response.length:
-            raise EOFError("the connection closed early")
-        if response.headers.get("Content-Encoding") == "gzip":
-            data = gzip.GzipFile(fileobj=io.BytesIO(data)).read(MAX_ANSWER_BYTES + 1)
-    if len(data) > MAX_ANSWER_BYTES:
-        raise ServerError(f"The server's answer is over {MAX_ANSWER_BYTES:,} bytes.")
-    return data
+    try:
+        while chunk := response.read1(65536, decode_content=True):
+            body += chunk
+            if time.monotonic() > deadline:
+                raise TimeoutError("the download is too slow")
+            if len(body) > MAX_ANSWER_BYTES:
+                raise ServerError(f"The server's answer is over {MAX_ANSWER_BYTES:,} bytes.")
+    except BaseException:
+        response.close()
+        raise
+    response.release_conn()
+    return bytes(body)
+
+
+def _cause(error: BaseException) -> str:
+    if any(isinstance(inner, http.client.IncompleteRead) for inner in error.args):
+        return "the connection closed early."
+    if any(isinstance(inner, ssl.SSLCertVerificationError) for inner in error.args):
+        return f"{clean_text(str(error), 200)}. For a private CA, enrol with --ca-file."
+    is_connecting = isinstance(error, urllib3.exceptions.NewConnectionError)
+    return f"{clean_text(str(error.__cause__ if is_connecting else error), 200)}."
 
 
 def _explanation(reply: Reply) -> str:

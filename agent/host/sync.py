@@ -19,6 +19,7 @@ from agent.host.layout import Layout
 from agent.host.overrides import find_overrides
 from agent.host.server import Server, ServerError, check_url
 from agent.host.state import NotEnrolled, load, locked, save
+from agent.host.waiting import Polled, wait_for_news
 from agent.protocol.bundle import Bundle, BundleError, verify_assignment
 from agent.protocol.parts import REVOCATIONS, attach, reachable
 from agent.protocol.report import Record, clean_text
@@ -55,14 +56,15 @@ class Agent:
         self._installed: list[Record] | None = None
         self._receipt_due = 0.0
         self._poll_failed = False
+        self._polled: Polled | None = None  # an answer that came while waiting for this round
         self._held: Bundle | None = None  # the last one accepted
         self._applied: Bundle | None = None  # the same, once all of it is known to be on disk
 
     def run(self, stop: threading.Event, interval: float = POLL_SECONDS) -> None:
-        failures = 0
+        failures, polled = 0, None
         while not stop.is_set():
             try:
-                self.sync()
+                self.sync(polled)
                 failures = 0
             except NotEnrolled:
                 raise
@@ -70,15 +72,21 @@ class Agent:
                 log.warning("%s", error)
                 # A fault on this host is no reason to hear of a revocation later.
                 failures = failures + 1 if self._poll_failed else 0
-            stop.wait(next_delay(failures, interval))
+            delay, polled = next_delay(failures, interval), None
+            # After a refused bundle the server would answer at once, with the same one.
+            if delay < 1 or self._poll_failed or not self._applied:
+                stop.wait(delay)
+            else:
+                polled = wait_for_news(self.server, self.state.etag, delay, stop)
 
-    def sync(self) -> None:
+    def sync(self, polled: Polled | None = None) -> None:
         """Raises if anything failed, by which time the last good policy is in place and the server has been told."""
         load(self.layout)  # a host that is not enrolled is left untouched
         with locked(self.layout):
             self.state = load(self.layout)
             self.server = Server(self.state.server, self.state.token, self.state.ca_certificates)
             failures: list[str] = []
+            self._polled = polled
             for step in (self._repair, self._update, self._give_git_access):
                 try:
                     step()
@@ -124,7 +132,9 @@ class Agent:
         self._poll_failed = False
 
     def _fetch(self, fresh: bool) -> Offer | None:
-        return download(self.server, self.state, self.server.poll(self.state.etag if self._held else "", fresh))
+        etag, polled, self._polled = self.state.etag if self._held else "", self._polled, None
+        reply = polled.reply if polled and polled.etag == etag else self.server.poll(etag, fresh)
+        return download(self.server, self.state, reply)
 
     def _evidence(self) -> bytes:
         """The signed manifest of the bundle in force, with the parts that list its revocations."""

@@ -12,6 +12,7 @@ from django.views.decorators.http import require_safe
 from governance.installation import Installation
 from governance.monitoring.metrics import MetricsView
 from governance.web.http import View
+from governance.write_lock import stuck_holder
 
 log = logging.getLogger(__name__)
 
@@ -23,10 +24,12 @@ def healthz(request: HttpRequest) -> JsonResponse:
 
 @require_safe
 def readyz(request: HttpRequest) -> JsonResponse:
-    """Only the database decides: without Redis, hosts are still served and revocations still reach them."""
+    """Only the database decides. Without Redis, or with a stuck write lock, hosts are still served."""
     checks = {"database": _probe(Installation.objects.exists), "cache": _probe(lambda: cache.get("ready"))}
     ready = checks["database"] == "ok"
-    status = "unavailable" if not ready else "ok" if checks["cache"] == "ok" else "degraded"
+    if ready and (stuck := stuck_holder()):
+        checks["writes"] = f"blocked: one process has held the write lock for {stuck.seconds:.0f} s"
+    status = "unavailable" if not ready else "ok" if set(checks.values()) == {"ok"} else "degraded"
     return JsonResponse({"status": status, **checks}, status=200 if ready else 503)
 
 

@@ -13,6 +13,7 @@ from prometheus_client.core import GaugeMetricFamily, Metric
 from rest_framework.request import Request
 from rest_framework.views import APIView
 
+from governance import write_lock
 from governance.accounts.roles import AUDITORS
 from governance.jobs import queue
 from governance.jobs.models import Job
@@ -39,6 +40,12 @@ def job_gauges() -> Iterator[Metric]:
     due = queue.due().aggregate(count=Count("id"), oldest=Min("due_at"))
     yield gauge("queue_depth", "Jobs that are due and have not started.", due["count"])
     yield age("queue_wait_seconds", "How long the oldest due job has waited.", due["oldest"], never=0)
+
+
+def lock_gauges() -> Iterator[Metric]:
+    held = write_lock.holder()
+    meaning = "How long the write lock's holder has had it. No decision is made meanwhile."
+    yield counts("write_lock_held_seconds", meaning, "holder", {held.name: round(held.seconds)} if held else {"": 0})
 
 
 class MetricsView(APIView):

@@ -9,6 +9,7 @@ from django.template.loader import render_to_string
 from redis import RedisError
 
 from governance.web.http import View
+from governance.write_lock import Busy
 
 
 def error_body(code: str, detail: str, errors: dict[str, list[str]] | None = None) -> dict[str, Any]:
@@ -41,6 +42,8 @@ def not_found(request: HttpRequest, exception: Exception) -> HttpResponse:
 
 
 def server_error(request: HttpRequest) -> HttpResponse:
+    if isinstance(busy := sys.exception(), Busy):
+        return failure(request, 503, "unavailable", "Not available", str(busy))
     if isinstance(sys.exception(), OperationalError | InterfaceError | RedisError):
         detail = "The database or Redis is away, busy or out of space. Try again shortly."
         return failure(request, 503, "unavailable", "Not available", detail)

@@ -12,6 +12,7 @@ from typing import BinaryIO
 from uuid import uuid4
 
 from django.conf import settings
+from django.utils.asyncio import async_unsafe
 
 MAX_CACHE_BYTES = 1024 * 2**20
 MAX_CACHE_FILES = 5000
@@ -26,7 +27,12 @@ def open_pack(name: str, build: Callable[[], bytes]) -> BinaryIO:
     path = Path(settings.CACHE_DIR, "packs", name)
     with suppress(OSError):
         return _open(path)
-    with _build_locks[hash(name) % len(_build_locks)]:
+    return _build(path, build)
+
+
+@async_unsafe  # the gateway then calls again on a thread
+def _build(path: Path, build: Callable[[], bytes]) -> BinaryIO:
+    with _build_locks[hash(path) % len(_build_locks)]:
         with suppress(OSError):
             return _open(path)
         pack = build()

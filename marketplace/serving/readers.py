@@ -1,21 +1,17 @@
 """Who may read which marketplaces over git."""
 
-import time
 from base64 import b64decode
 from collections.abc import Container
 from datetime import datetime
-from functools import lru_cache
 
 from django.conf import settings
-from django.db import connection
 from django.http import HttpRequest
 from django.utils import timezone
 from django.utils.module_loading import import_string
 
 from governance.accounts.tokens import authenticate
+from governance.audit.cache import until_audited_change
 from governance.web.http import credentials
-
-RECHECK_SECONDS = 5  # for a change that was made in the database by hand
 
 
 class EveryMarketplace:
@@ -32,21 +28,13 @@ def readable_marketplaces(request: HttpRequest) -> Container[int] | None:
         readable: set[int] | None = import_string(path)(token)
         if readable is not None:
             return readable
-    return EveryMarketplace() if _belongs_to_a_person(token) else None
+    expiry = _expiry(token)
+    return EveryMarketplace() if expiry and expiry > timezone.now() else None
 
 
-def _belongs_to_a_person(token: str) -> bool:
-    """Ending a token or its owner is audited, so an answer holds for as long as the audit log has not moved."""
-    with connection.cursor() as cursor:
-        cursor.execute("SELECT MIN(audit_head) FROM governance_installation")
-        (audit_head,) = cursor.fetchone()
-    expiry = _expiry(token, audit_head, int(time.monotonic() / RECHECK_SECONDS))
-    return expiry is not None and expiry > timezone.now()
-
-
-@lru_cache(maxsize=1024)
-def _expiry(token: str, audit_head: str, period: int) -> datetime | None:
-    """`audit_head` and `period` are only the cache's key."""
+@until_audited_change
+def _expiry(token: str) -> datetime | None:
+    """When a user's token ends, or None if it is no such token."""
     user = authenticate(token)
     return user.token.expires_at if user and user.token else None
 

@@ -1,16 +1,15 @@
-"""Finds the repository behind a URL. Each request asks the database, so a revocation holds at once on every node.
-
-The two lookups are plain SQL because building a queryset costs several times the rest of a git request.
-"""
+"""Finds the repository behind a URL."""
 
 import json
 from collections.abc import Callable, Container
 from functools import lru_cache, partial
 from typing import NamedTuple
+from uuid import UUID
 
-from django.conf import settings
 from django.db import connection
 
+from governance.audit.cache import until_audited_change
+from governance.site import site_url
 from marketplace.catalog.entries import catalog_of
 from marketplace.models import Marketplace, ServedCopy
 from marketplace.releases.git_objects import SingleCommit
@@ -18,9 +17,7 @@ from marketplace.releases.served_tree import served_tree
 from scanner.packaging.discovery import CATALOG
 from scanner.packaging.tree import File
 
-FIND_MARKETPLACE = """
-    SELECT id, revision, (SELECT MIN(url) FROM governance_installation) FROM marketplace_marketplace WHERE name = %s
-"""
+# Plain SQL, since building the queryset would cost several times the rest of a git request.
 FIND_APPROVED_COPY = """
     SELECT market.id, served.review_id, served."commit"
     FROM marketplace_plugin plugin
@@ -38,17 +35,27 @@ class Repository(NamedTuple):
 
 
 def find_catalog(readable: Container[int], marketplace: str) -> Repository | None:
-    with connection.cursor() as cursor:
-        cursor.execute(FIND_MARKETPLACE, [marketplace])
-        row = cursor.fetchone()
-    return _catalog(row[0], row[1], settings.PUBLIC_URL or row[2]) if row and row[0] in readable else None
+    row = _marketplace(marketplace)
+    return _catalog(*row) if row and row[0] in readable else None
 
 
 def find_release(readable: Container[int], marketplace: str, plugin: str, digest: str) -> Repository | None:
+    row = _approved_copy(marketplace, plugin, digest)
+    return Repository(row[2], partial(_release_pack, row[1])) if row and row[0] in readable else None
+
+
+@until_audited_change
+def _marketplace(name: str) -> tuple[int, UUID, str] | None:
+    row = Marketplace.objects.filter(name=name).values_list("pk", "revision").first()
+    return (*row, site_url()) if row else None
+
+
+@until_audited_change
+def _approved_copy(marketplace: str, plugin: str, digest: str) -> tuple[int, int, str] | None:
     with connection.cursor() as cursor:
         cursor.execute(FIND_APPROVED_COPY, [marketplace, plugin, digest])
-        row = cursor.fetchone()
-    return Repository(row[2], partial(_release_pack, row[1])) if row and row[0] in readable else None
+        row: tuple[int, int, str] | None = cursor.fetchone()
+        return row
 
 
 @lru_cache(maxsize=32)

@@ -16,7 +16,7 @@ from marketplace.serving.readers import readable_marketplaces
 from marketplace.serving.repositories import Repository, find_catalog, find_release
 
 MAX_BODY = 2**20
-CHUNK = 2**20
+CHUNK = 2**18  # the most of a pack that a stalled client keeps in memory
 ADVERTISEMENT = "application/x-git-upload-pack-advertisement"
 RESULT = "application/x-git-upload-pack-result"
 # A shared cache must not answer for us, or it would outlive a revocation.
@@ -65,9 +65,7 @@ def serve(request: HttpRequest, endpoint: str, find: Callable[[Container[int]], 
 
 
 def _inflated_body(request: HttpRequest) -> bytes:
-    # Django reads a chunked body as empty, since it has no length.
-    stream = request.META["wsgi.input"] if "HTTP_TRANSFER_ENCODING" in request.META else request
-    body = read_body(stream, MAX_BODY)
+    body = read_body(request, MAX_BODY)
     if request.META.get("HTTP_CONTENT_ENCODING") in ("gzip", "x-gzip"):
         inflated = zlib.decompressobj(wbits=zlib.MAX_WBITS | 16).decompress(body, MAX_BODY + 1)
         return read_body(BytesIO(inflated), MAX_BODY)

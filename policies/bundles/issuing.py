@@ -72,9 +72,10 @@ def issue(orders: Sequence[Order], reason: str) -> None:
         for draft, epoch in zip(order.drafts, epochs, strict=True):
             manifest = Manifest(str(order.group.uid), serial, dict(draft.parts), epoch_settings(epoch))
             bundle = Bundle(group=order.group, revision_id=draft.revision_id, serial=serial, epoch=epoch)
-            bundle.etag, bundle.signed = f"{serial}-{draft.parts[POLICY][:16]}", sign(manifest)
             bundle.public_key, bundle.reason, bundle.tightenings = public_key, reason[:200], draft.tightenings
             bundle.last_revocation = last_revocation or _carried(order)
+            # All after the serial changes only when hosts must hurry.
+            bundle.etag, bundle.signed = f"{serial}-{epoch}-{bundle.last_revocation}", sign(manifest)
             issued[-1].append(bundle)
             serial += 1
     Bundle.objects.bulk_create(bundle for bundles in issued for bundle in bundles)

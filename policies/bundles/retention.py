@@ -63,9 +63,7 @@ def retire_superseded() -> None:
         with exclusive():
             superseded.filter(pk__in=new[start : start + ROWS_PER_STEP]).update(superseded_at=timezone.now())
 
-    installation = Installation.load()
-    now = installation.retention_cutoff + timedelta(days=installation.retention_days)
-    cutoff = now - timedelta(days=settings.SUPERSEDED_DAYS)
+    cutoff = Installation.load().clock.cutoff(timedelta(days=settings.SUPERSEDED_DAYS))
     loaded = LoadRecord.objects.filter(digest=OuterRef("digest"), last_at__gte=cutoff)
     # By version alone, which ends in part of the release's digest.
     installed = InstalledPlugin.objects.filter(host__last_seen_at__gte=cutoff).values("version")

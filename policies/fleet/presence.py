@@ -2,9 +2,11 @@
 
 import logging
 import threading
+from collections.abc import Callable
+from functools import partial
 from time import monotonic
 
-from django.db import DatabaseError, transaction
+from django.db import DatabaseError, connection, transaction
 from django.utils import timezone
 
 from policies.models import Host
@@ -22,6 +24,7 @@ class Presence:
         self._waiting: list[int] = []
         self._flush_at = 0.0
         self._lock = threading.Lock()
+        self.start: Callable[[Callable[[], None]], object] = lambda write: write()
 
     def saw(self, host_id: int) -> None:
         now, due = monotonic(), []
@@ -33,7 +36,7 @@ class Presence:
                 self._flush_at = now + FLUSH_SECONDS
                 due, self._waiting = self._waiting, []
         if due:
-            _write(due)
+            self.start(partial(_write, due))
 
 
 def _write(host_ids: list[int]) -> None:
@@ -46,6 +49,8 @@ def _write(host_ids: list[int]) -> None:
                 Host.objects.filter(pk__in=free.values("pk")).update(last_seen_at=timezone.now())
     except DatabaseError as error:  # a full disk must not stop a revocation from reaching hosts
         log.warning("Could not record when %s hosts were last seen: %s", len(host_ids), error)
+        if not connection.in_atomic_block:
+            connection.close_if_unusable_or_obsolete()
 
 
 presence = Presence()

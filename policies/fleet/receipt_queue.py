@@ -1,39 +1,56 @@
-"""Gathers receipts that arrive together into one transaction."""
+"""Gathers receipts that arrive together into one transaction. After a revocation, the whole fleet reports at once."""
 
-import threading
+import asyncio
 from collections import deque
-from dataclasses import dataclass
-from typing import Any
+from functools import partial
+from typing import NamedTuple
 
-from agent.protocol.report import Record, clean_receipt
+from django.db import InterfaceError, OperationalError
+
+from agent.protocol.report import Record
+from governance.web import threads
 from policies.fleet.receipts import store_receipts
 
+MAX_BATCH = 500
+MAX_WAITING = 20_000
 
-@dataclass
-class _Delivery:
+
+class _Waiting(NamedTuple):
     host_id: int
     receipt: Record
-    stored: bool = False
+    stored: asyncio.Future[None]
 
 
-_waiting: deque[_Delivery] = deque()
+_waiting: deque[_Waiting] = deque()
+_writers: set[asyncio.Task[None]] = set()
 
 
-_writer = threading.Lock()
+async def accept_receipt(host_id: int, receipt: Record) -> None:
+    """Returns once the receipt is committed, and raises if it could not be."""
+    if len(_waiting) >= MAX_WAITING:
+        raise OperationalError("Too many receipts are waiting to be stored.")
+    _waiting.append(waiting := _Waiting(host_id, receipt, asyncio.get_running_loop().create_future()))
+    if not _writers:
+        _writers.add(asyncio.create_task(_store_all()))
+    await asyncio.shield(waiting.stored)
 
 
-def accept_receipt(host_id: int, document: Any) -> None:
-    """Returns once the receipt is committed.
+async def _store_all() -> None:
+    while _waiting:
+        await _store([_waiting.popleft() for _ in range(min(len(_waiting), MAX_BATCH))])
+    _writers.clear()
 
-    After a revocation the whole fleet reports at once. So one thread writes at a time, and commits every waiting
-    receipt with its own: they share one disk flush, and nobody sleeps on SQLite's lock.
-    """
-    delivery = _Delivery(host_id, clean_receipt(document))
-    _waiting.append(delivery)
-    with _writer:
-        if not delivery.stored:
-            # Its own may have left the queue in a batch that failed.
-            others = [other for _ in range(len(_waiting)) if (other := _waiting.popleft()) is not delivery]
-            store_receipts([(each.host_id, each.receipt) for each in (*others, delivery)])
-            for each in others:
-                each.stored = True
+
+async def _store(batch: list[_Waiting]) -> None:
+    try:
+        await threads.run(threads.REPORTS, partial(store_receipts, [(each.host_id, each.receipt) for each in batch]))
+    except Exception as error:
+        if len(batch) == 1 or isinstance(error, OperationalError | InterfaceError):
+            for each in batch:
+                each.stored.set_exception(error)
+        else:  # one host's receipt may be the cause, and must not fail the others
+            await _store(batch[: len(batch) // 2])
+            await _store(batch[len(batch) // 2 :])
+    else:
+        for each in batch:
+            each.stored.set_result(None)

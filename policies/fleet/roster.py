@@ -1,22 +1,27 @@
 """Each web process's copy of who may poll and what they should have, so that a poll costs no query.
 
-A lifetime per token would not do: each host comes back only every ten seconds, which is half the time that a
-revocation may take. So the whole list is kept, and one small row says when it is out of date.
+The whole list of hosts is kept, and one small query says when it or the groups' bundles are out of date.
 """
 
 import threading
 import time
 from typing import NamedTuple
 
-from django.db.models import F
+from django.db import connection
+from django.utils.asyncio import async_unsafe
 
 from governance.keys import hash_token
 from governance.site import git_url
-from policies.bundles.rollout import bundle_id_for
-from policies.models import AccessVersion, Host, HostGroup
+from policies.bundles.rollout import in_rollout
+from policies.models import Host, HostGroup
 
-# How late a new bundle, a move or a cut-off can reach this process.
-MAX_AGE_SECONDS = 0.25
+# How late a new bundle, a move or a cut-off can reach this process. While hosts wait, it looks more often.
+MAX_AGE_SECONDS = 0.5
+# Every change of a rollout is audited, and every other change of a bundle raises the serial.
+_VERSIONS = """
+    SELECT (SELECT MIN(value) FROM policies_accessversion), (SELECT MAX(serial) FROM policies_bundle), audit_head, url
+    FROM governance_installation
+"""
 
 
 class Caller(NamedTuple):
@@ -29,54 +34,74 @@ class Wanted(NamedTuple):
     etag: str
 
 
+class _Group(NamedTuple):
+    stable: Wanted | None
+    candidate: Wanted | None
+    rollout_percent: int
+
+
 class Roster:
     def __init__(self) -> None:
         self.git_url = ""
+        self.changes = 0  # grows whenever some host should get another answer
         self._callers: dict[str, Caller] = {}
-        self._groups: dict[int, HostGroup] = {}
-        self._etags: dict[int | None, str] = {}
-        self._version: str | None = None
+        self._groups: dict[int, _Group] = {}
+        self._group_ids: dict[str, int] = {}
+        self._versions: tuple[object, ...] = ()
         self._expires = 0.0
         self._lock = threading.Lock()
 
     def caller(self, token: str, fresh: bool = False) -> Caller | None:
         if fresh or time.monotonic() >= self._expires:
-            with self._lock:
-                if fresh or time.monotonic() >= self._expires:
-                    self._refresh()
+            self.refresh()
         token_hash = hash_token(token)
         return self._callers.get(token_hash) or self._newcomer(token_hash)
 
     def wanted(self, caller: Caller) -> Wanted | None:
         """None until the group has a bundle."""
-        with self._lock:
-            if caller.group_id not in self._groups:
-                self._refresh()
-            group = self._groups.get(caller.group_id)
-            bundle_id = group and bundle_id_for(caller.host_id, group)
-            return Wanted(bundle_id, self._etags[bundle_id]) if bundle_id else None
+        if caller.group_id not in self._groups:
+            self.refresh()
+        return self._wanted(caller)
+
+    def peek(self, token_hash: str) -> Wanted | None:
+        """What a host should have, from memory alone. None if that would take a query."""
+        return self._wanted(caller) if (caller := self._callers.get(token_hash)) else None
 
     def group_id(self, uid: str) -> int | None:
-        return next((group.pk for group in self._groups.values() if uid == str(group.uid)), None)
+        return self._group_ids.get(uid)
 
-    def _refresh(self) -> None:
-        # The version is read first, so a change that lands during this refresh is seen by the next.
-        version = AccessVersion.objects.values_list("value", flat=True).first() or ""
-        if version != self._version:
-            self._callers, self._version = self._read(), version
-        groups = list(
-            HostGroup.objects.only("uid", "bundle", "candidate_bundle", "rollout_percent").annotate(
-                etag=F("bundle__etag"), candidate_etag=F("candidate_bundle__etag")
-            )
-        )
-        self._groups = {group.pk: group for group in groups}
-        self._etags = {group.bundle_id: group.etag for group in groups}
-        self._etags |= {group.candidate_bundle_id: group.candidate_etag for group in groups}
-        self.git_url = git_url()
-        self._expires = time.monotonic() + MAX_AGE_SECONDS
+    @async_unsafe  # the event loop must not wait for the lock
+    def refresh(self) -> None:
+        with self._lock, connection.cursor() as cursor:
+            # The versions are read first, so a change that lands during this refresh is seen by the next.
+            cursor.execute(_VERSIONS)
+            versions = tuple(cursor.fetchone())
+            if versions[:1] != self._versions[:1]:
+                self._callers = self._read()
+                self.changes += 1
+            if versions != self._versions:
+                self._read_groups()
+            self._versions, self._expires = versions, time.monotonic() + MAX_AGE_SECONDS
+
+    def _wanted(self, caller: Caller) -> Wanted | None:
+        if (group := self._groups.get(caller.group_id)) is None:
+            return None
+        return group.candidate if in_rollout(caller.host_id, group.rollout_percent) else group.stable
+
+    def _read_groups(self) -> None:
+        bundles = ("bundle", "bundle__etag", "candidate_bundle", "candidate_bundle__etag")
+        rows = list(HostGroup.objects.order_by().values_list("pk", "uid", "rollout_percent", *bundles))
+        groups = {
+            pk: _Group(stable and Wanted(stable, etag), candidate and Wanted(candidate, candidate_etag), percent)
+            for pk, _, percent, stable, etag, candidate, candidate_etag in rows
+        }
+        self._group_ids, self.git_url = {str(uid): pk for pk, uid, *_ in rows}, git_url()
+        if groups != self._groups:
+            self._groups = groups
+            self.changes += 1
 
     def _newcomer(self, token_hash: str) -> Caller | None:
-        """Enrolled since the list was read. Not stored if the list was replaced meanwhile: it may be stale."""
+        """Looks up a host that enrolled since the list was read. If the list is replaced meanwhile, it is not kept."""
         callers = self._callers
         found = self._read(token_hash=token_hash)
         callers.update(found)

@@ -16,16 +16,17 @@ from django.views.decorators.csrf import csrf_exempt
 from agent.json_values import listed
 from agent.protocol.bundle import Assignment
 from agent.protocol.parts import MAX_PARTS_ASKED
-from agent.protocol.report import clean_text
+from agent.protocol.report import Record, clean_receipt, clean_text
 from governance.errors import Refused, TooLarge
 from governance.events import Event
 from governance.site import git_url
 from governance.web.failures import error_body
 from governance.web.http import View, credentials, read_body
+from governance.write_lock import Busy
 from policies.bundles import signing
 from policies.fleet import downloads, enrollment, membership
 from policies.fleet.presence import presence
-from policies.fleet.receipt_queue import accept_receipt
+from policies.fleet.receipts import store_receipts
 from policies.fleet.restores import accept_evidence
 from policies.fleet.roster import Caller, roster
 from policies.models import Bundle, Host
@@ -52,6 +53,8 @@ def endpoint(method: str) -> Callable[[View], View]:
                 return _failure(401, "authentication_failed", str(error), **{"WWW-Authenticate": "Bearer"})
             except Refused as error:
                 return _failure(413 if isinstance(error, TooLarge) else 400, "invalid", str(error))
+            except Busy as error:
+                return _failure(503, "unavailable", str(error))
             except (DatabaseError, Bundle.DoesNotExist, Host.DoesNotExist) as error:
                 log.warning("Could not answer %s: %r", request.path, error)
                 return _failure(503, "unavailable", "The server cannot use its database just now.")
@@ -86,11 +89,25 @@ def parts(request: HttpRequest) -> HttpResponse:
     return _compressed(request, downloads.requested(wanted, map(str, hashes)))
 
 
+class Acknowledgement(JsonResponse):
+    """The answer to a receipt. It must not be sent until the receipt is stored."""
+
+    def __init__(self, host_id: int, receipt: Record) -> None:
+        super().__init__({"git_url": roster.git_url})
+        self.host_id, self.receipt = host_id, receipt
+
+
+@endpoint("POST")
+def read_receipt(request: HttpRequest) -> HttpResponse:
+    """The gateway calls this, and stores many hosts' receipts together."""
+    return Acknowledgement(_caller(request).host_id, clean_receipt(_document(request, MAX_RECEIPT_BYTES)))
+
+
 @endpoint("POST")
 def receipt(request: HttpRequest) -> HttpResponse:
-    caller = _caller(request)
-    accept_receipt(caller.host_id, _document(request, MAX_RECEIPT_BYTES))
-    return JsonResponse({"git_url": roster.git_url})
+    if isinstance(response := read_receipt(request), Acknowledgement):
+        store_receipts([(response.host_id, response.receipt)])
+    return response
 
 
 @endpoint("POST")

@@ -54,7 +54,7 @@ def test_the_main_job_runs_through_a_redis_worker(cluster):
     cluster.api(f"releases/{update['id']}/approve/", {}, cluster.nodes[1].url)
     assert cluster.commit_of(f"approved/{update['plugin']}/{update['digest']}")
     lines = [json.loads(line) for line in cluster.log().splitlines()]
-    assert any("perform_run" in line["message"] for line in lines) and cluster.token not in cluster.log()
+    assert any("scan.run" in line["message"] for line in lines) and cluster.token not in cluster.log()
 
 
 def test_a_web_node_killed_during_an_approval_leaves_no_half_of_it(cluster):

@@ -1,4 +1,6 @@
+import resource
 from argparse import ArgumentParser
+from contextlib import suppress
 from typing import Any
 
 from django.conf import settings
@@ -25,17 +27,25 @@ class Command(BaseCommand):
         die_with_parent()
         site.listen_at(host, port)
         connections.close_all()  # a connection must not cross the fork
+        _allow_many_connections()
         Granian(
-            "governance.wsgi:application",
+            "governance.asgi:application",
             address=host,
             port=port,
-            interface=Interfaces.WSGI,
+            interface=Interfaces.ASGINL,
             http=HTTPModes.http1,
             websockets=False,
             workers=processes,
-            blocking_threads=settings.WEB_THREADS,
+            backlog=4096,
+            backpressure=100_000,  # after a revocation, the whole fleet calls at once
             respawn_failed_workers=True,
             workers_kill_timeout=2,
             log_level=LogLevels.error,
             log_dictconfig={**settings.LOGGING, "loggers": {"_granian": {"level": "ERROR"}}},
         ).serve()
+
+
+def _allow_many_connections() -> None:
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with suppress(ValueError, OSError):  # macOS has a ceiling below its stated limit
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, 2**20 if hard < 0 else min(hard, 2**20)), hard))

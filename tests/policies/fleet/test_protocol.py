@@ -2,11 +2,9 @@ import gzip
 from datetime import UTC, datetime, timedelta
 
 import pytest
-from django.db import OperationalError
 from django.utils import timezone
 
 from agent.protocol.bundle import verify_assignment
-from agent.protocol.report import clean_receipt
 from governance.audit.log import CLI
 from governance.audit.models import AuditEvent
 from governance.installation import Installation
@@ -14,7 +12,7 @@ from marketplace.decisions.approval import approve
 from marketplace.decisions.revocation import revoke
 from marketplace.models import Marketplace
 from policies.bundles import signing
-from policies.fleet import enrollment, membership, presence, receipt_queue, receipts, roster, views
+from policies.fleet import enrollment, membership, presence, receipts, roster, views
 from policies.fleet.credentials import git_reader
 from policies.fleet.tasks import expire_records
 from policies.groups import revisions
@@ -204,21 +202,3 @@ def test_old_records_expire_unless_their_release_was_revoked(admin):
     revoke(admin, review.release, "Steals tokens.")
     expire_records()
     assert set(LoadRecord.objects.values_list("plugin_id", flat=True)) == {"notes@approved", "new@x"}
-
-
-def test_a_receipt_is_never_acknowledged_on_the_strength_of_a_batch_that_failed(monkeypatch):
-    first, second = FakeHost(), FakeHost()
-    waiting = receipt_queue._Delivery(second.host.pk, clean_receipt({"system": "macos"}))
-
-    def fail(*_):
-        raise OperationalError("disk is full")
-
-    receipt_queue._waiting.append(waiting)
-    with monkeypatch.context() as patch:
-        patch.setattr(receipts, "_store_loads", fail)
-        assert first.post("receipt", {"loads": [load()]}).status_code == 503
-    assert not waiting.stored and not Host.objects.filter(system="macos").exists()
-
-    receipt_queue._waiting.append(waiting)
-    first.confirm()
-    assert waiting.stored and Host.objects.get(system="macos") == second.host

@@ -37,7 +37,7 @@ pytestmark = pytest.mark.django_db
 def laptop(tmp_path, monkeypatch, settings):
     """A host whose requests stay in this thread, and so in the test's transaction."""
 
-    def request(server, endpoint, data, headers):
+    def request(server, endpoint, data, headers, wait=0):
         headers |= {"Authorization": f"Bearer {server._token}"}
         response = Client().generic("POST" if data else "GET", f"/agent/v1/{endpoint}", data or b"", headers=headers)
         assert response.status_code in (200, 304), response.content

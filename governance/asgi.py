@@ -1,0 +1,10 @@
+"""What `modgate web` serves."""
+
+import sys
+
+from governance import wsgi  # first, since it sets Django up
+from governance.web.gateway import Gateway
+
+application = Gateway(wsgi.application)
+# A busy thread hands the interpreter to the event loop after this long, and a poll needs it several times.
+sys.setswitchinterval(0.0005)
