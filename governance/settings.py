@@ -46,6 +46,8 @@ CACHES = {
     # Room enough that new keys cannot push out the count of someone's wrong passwords.
     else {"BACKEND": "django.core.cache.backends.locmem.LocMemCache", "OPTIONS": {"MAX_ENTRIES": 100_000}}
 }
+SCAN_MEMORY_MB = env.int("MODGATE_SCAN_MEMORY_MB", 1024)
+SCAN_SECONDS = env.int("MODGATE_SCAN_SECONDS", 60)
 WORKER_THREADS = env.int("MODGATE_WORKER_THREADS", 4)
 SUPERSEDED_DAYS = env.int("MODGATE_SUPERSEDED_DAYS", 30)
 WEB_THREADS = env.int("MODGATE_WEB_THREADS", 8)

@@ -16,8 +16,8 @@ from typing import NamedTuple
 
 from scanner.packaging.discovery import Layout, Site, pack
 from scanner.packaging.repository import OnDisk
-from scanner.report import Report, Severity, Status
-from scanner.scan import scan
+from scanner.report import Problem, Report, Severity, Status
+from scanner.scan import outline, scan
 
 PASSED, FAILED, USAGE = 0, 1, 2
 SHARE = 16  # plugins that make it worth starting one more process
@@ -127,7 +127,11 @@ def _locate(path: str) -> tuple[list[Job], Layout]:
 
 def _report(job: Job) -> Report:
     plugin = pack(OnDisk(job.root), job.site)
-    report = scan(plugin.files, [plugin.refusal] if plugin.refusal else [])
+    known = [plugin.refusal] if plugin.refusal else []
+    try:
+        report = scan(plugin.files, known)
+    except MemoryError:
+        report = outline(plugin.files, [Problem(Status.INCOMPLETE, "The scan ran out of memory."), *known])
     gc.collect(0)
     # A plugin is installed under its entry's name.
     return report._replace(name=plugin.name) if job.site.entry or not report.name else report

@@ -22,11 +22,22 @@ Record = TypeVar("Record", Capability, Finding, Problem)
 
 
 def scan(files: Tree, known: Iterable[Problem] = ()) -> Report:
-    """The report on one plugin. What goes wrong is among its problems, after any that were `known` beforehand."""
+    """The report on one plugin. What goes wrong is among its problems, after those `known` beforehand.
+
+    Raises nothing but MemoryError.
+    """
     job = _Scan(files, known)
     if (files or not job.survey.problems) and job.attempt(_Scan.admit):
         for step in STEPS:
             job.attempt(step)  # a failure in one part hides no other part
+    return job.report()
+
+
+def outline(files: Tree, known: Iterable[Problem]) -> Report:
+    """The report on a plugin whose scan was stopped: only what its JSON files declare, which is cheap to read."""
+    job = _Scan(files, known)
+    if job.attempt(_Scan.admit):
+        job.attempt(_Scan.read_outline)
     return job.report()
 
 
@@ -72,6 +83,8 @@ class _Scan:
             step(self)
         except limits.LimitError as error:
             self.survey.unread(str(error))
+        except MemoryError:
+            raise  # on a server this ends the child process, and its parent names the limit
         except Exception as error:  # one odd plugin must not stop a run over thousands, nor pass as clean
             self.survey.unread(f"The scanner failed: {type(error).__name__}: {error}")
         else:
@@ -90,6 +103,12 @@ class _Scan:
                 survey.unread(f"The file is text and larger than {limits.size(limits.TEXT_BYTES)}.", path)
                 survey.files[path] = file._replace(data=b"")
                 survey.skipped.add(path)
+
+    def read_outline(self) -> None:
+        from scanner.parts import packages
+
+        self.has_module = bool(hooks.read(self.survey, modules_only=True))
+        self.survey.installed_from = packages.installed_from(self.survey)
 
     def read_hooks(self) -> None:
         self.entries = hooks.read(self.survey)

@@ -12,7 +12,8 @@ from governance.webhooks.delivery import notify
 from governance.write_lock import exclusive
 from marketplace.decisions.automatic import approve_if_eligible
 from marketplace.models import Marketplace, Plugin, PluginRequest, Release, Review, Signoff, Source, State
-from marketplace.releases.store import check_files, scan_files, store_release
+from marketplace.releases.scanning import scan_files
+from marketplace.releases.store import check_files, store_release
 from marketplace.requests import answers
 from marketplace.review.attention import flag
 from marketplace.review.comparison import compare_pending

@@ -1,10 +1,15 @@
 """Where plugins come from, and the record of each scan."""
 
+from datetime import timedelta
 from typing import Self
 
 from django.db import models
 from django.urls import reverse
 from django.utils import timezone
+
+from governance.clock import SKEW
+
+FRESH_FOR = timedelta(hours=26)  # a day, with the hour that a change to winter time adds and one to spare
 
 
 class SourceQuerySet(models.QuerySet["Source"]):
@@ -53,6 +58,7 @@ class Source(models.Model):
     checked_at = models.DateTimeField(null=True, blank=True)
     changed_at = models.DateTimeField(null=True, blank=True)
     revision = models.PositiveIntegerField(default=0)  # grows with each edit and ingest, so a stale scan can tell
+    unfinished_reads = models.PositiveSmallIntegerField(default=0)  # in a row, each ended by the death of its process
     created_at = models.DateTimeField(default=timezone.now)
     removed_at = models.DateTimeField(null=True, blank=True)
 
@@ -91,6 +97,13 @@ class Source(models.Model):
         return [self.error] if self.error else self.problems
 
 
+class ScanRunQuerySet(models.QuerySet["ScanRun"]):
+    def dated_plausibly(self) -> Self:
+        """Without those that a wrong clock dated in the future."""
+        latest = timezone.now() + SKEW
+        return self.filter(created_at__lte=latest).exclude(finished_at__gt=latest)
+
+
 class ScanRun(models.Model):
     """One pass over all sources, or over some."""
 
@@ -120,6 +133,8 @@ class ScanRun(models.Model):
     heartbeat_at = models.DateTimeField(default=timezone.now)
     finished_at = models.DateTimeField(null=True, blank=True)
 
+    objects = ScanRunQuerySet.as_manager()
+
     class Meta:
         ordering = ["-id"]
 
@@ -132,6 +147,11 @@ class ScanRun(models.Model):
     @property
     def is_over(self) -> bool:
         return self.state in (self.State.FINISHED, self.State.INTERRUPTED)
+
+    @property
+    def is_stale(self) -> bool:
+        """Whether it is too old to be last night's, or is dated in the future. Such a run says nothing of today."""
+        return not -SKEW <= timezone.now() - self.created_at <= FRESH_FOR
 
     @property
     def summary(self) -> str:

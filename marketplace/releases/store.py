@@ -2,9 +2,12 @@
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from hashlib import sha256
 from typing import Any
+
+from django.db.models import Exists, OuterRef
 
 from governance.audit.log import SYSTEM, record
 from governance.errors import Refused
@@ -12,12 +15,13 @@ from governance.events import Event
 from governance.write_lock import exclusive
 from marketplace.models import Blob, Plugin, Release, ReleaseCapability, ReleaseFile, Source
 from marketplace.releases.names import check_alias, claim
-from scanner import scan as scanner
+from marketplace.releases.scanning import current_versions, was_stopped
 from scanner.packaging.tree import File, Tree
-from scanner.report import Problem, Report, Status
+from scanner.report import Report
 
 MAX_FILES = 10_000
 MAX_BYTES = 64 * 2**20
+STEP_BYTES = 2**20
 UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 # Parts that climb out of a folder or name git's own, on any platform, and characters that no path needs.
 UNSAFE_PATH = re.compile(r"(^|/)(\.{0,2}|\.git[. ]*|git~1)(/|\Z)|[\\\x00-\x1f\ud800-\udfff]", re.IGNORECASE)
@@ -49,17 +53,42 @@ def check_files(files: Tree) -> None:
             raise Refused(f"It is larger than {MAX_BYTES // 2**20} MiB, the limit for a release.")
 
 
-def scan_files(files: Tree, unfetched: Sequence[str] = ()) -> Report:
-    message = "This is a submodule or a Git LFS file. Its contents were not fetched, and hosts would not receive them."
-    return scanner.scan(files, [Problem(Status.INCOMPLETE, message, path) for path in unfetched])
+@contextmanager
+def contents_stored_ahead(files: Tree) -> Iterator[None]:
+    """Write a large release's contents in small steps first, so that storing it holds the write lock only briefly."""
+    if sum(len(file.data) for file in files.values()) <= STEP_BYTES:
+        yield
+        return
+    blobs = _missing_blobs(files)
+    step, size = [], 0
+    for blob in blobs:
+        step.append(blob)
+        size += len(blob.data)
+        if size >= STEP_BYTES:
+            Blob.objects.bulk_create(step, ignore_conflicts=True, batch_size=200)
+            step, size = [], 0
+    try:
+        yield
+    except Exception:
+        with exclusive():
+            unused = Blob.objects.filter(~Exists(ReleaseFile.objects.filter(blob=OuterRef("pk"))))
+            unused.filter(pk__in=[blob.pk for blob in blobs]).only("pk").delete()
+        raise
+
+
+def _missing_blobs(files: Tree, hashes: Iterable[str] | None = None) -> list[Blob]:
+    contents = [file.data for file in files.values()]
+    by_hash = dict(zip(hashes or (sha256(data).hexdigest() for data in contents), contents, strict=True))
+    stored = set(Blob.objects.filter(pk__in=by_hash).values_list("pk", flat=True))
+    return [Blob(key, data) for key, data in by_hash.items() if key not in stored]
 
 
 def stored_report(digest: str, unfetched: Sequence[str]) -> Report | None:
     """Unchanged bytes are not scanned twice, under any name."""
     # Only the digest is in the query, or SQLite may pick the index of scanner versions, which every row shares.
     same = Release.objects.filter(digest=digest).order_by().values_list("scanner_version", "unfetched", "report")
-    wanted = [scanner.VERSION, list(unfetched)]
-    return next((Report.from_dict(report) for *inputs, report in same[:5] if inputs == wanted), None)
+    current = (report for version, lacks, report in same[:5] if version in current_versions() and lacks == [*unfetched])
+    return next(map(Report.from_dict, current), None)
 
 
 def store_release(
@@ -108,7 +137,7 @@ def save_report(release: Release, report: Report) -> None:
     release.status = report.status.value
     release.reach = report.reach.rank
     release.has_module = report.has_module
-    release.scanner_version = scanner.VERSION
+    release.scanner_version = current_versions()[was_stopped(report)]
     release.save()
     first_uses = {(use["kind"], use["target"][:500]): use for use in reversed(release.report["capabilities"])}
     ReleaseCapability.objects.bulk_create(
@@ -135,14 +164,13 @@ def storable(value: Any) -> Any:
 def _insert(release: Release, files: Tree, report: Report) -> None:
     release.files = {}
     release.file_count, release.size = len(files), sum(len(file.data) for file in files.values())
-    blobs = {}
     for path, file in files.items():
         key = sha256(file.data).hexdigest()
-        blobs[key] = Blob(key, file.data)
         release.files[path] = {"sha256": key, "size": len(file.data), "executable": file.executable}
         if file.is_link:
             release.files[path]["link"] = True
-    Blob.objects.bulk_create(blobs.values(), ignore_conflicts=True, batch_size=200)
+    blobs = _missing_blobs(files, [entry["sha256"] for entry in release.files.values()])
+    Blob.objects.bulk_create(blobs, ignore_conflicts=True, batch_size=200)
     save_report(release, report)
     ReleaseFile.objects.bulk_create(
         ReleaseFile(release=release, blob_id=entry["sha256"], path=path) for path, entry in release.files.items()

@@ -14,37 +14,49 @@ from scanner.packaging.discovery import Layout, Remote
 MAX_CHILDREN = 5000
 
 
-def follow(parent: Source, remotes: Sequence[Remote]) -> list[str]:
-    """Add or update a child for each entry, and return a sentence for each one that is refused."""
+def checked(remotes: Sequence[Remote]) -> tuple[list[Remote], list[str]]:
+    """The entries whose names can be followed, and a sentence for each of the others."""
     if len(remotes) > MAX_CHILDREN:
-        return [f"The marketplace points at {len(remotes):,} other places, and {MAX_CHILDREN:,} are followed at most."]
-    children = {child.entry_name: child for child in parent.children.all()}
-    own = set(parent.plugins.values_list("name", flat=True))
-    problems, followed = [], set()
+        many = f"The marketplace points at {len(remotes):,} other places, and {MAX_CHILDREN:,} are followed at most."
+        return [], [many]
+    usable: dict[str, Remote] = {}
+    problems = []
     for remote in remotes:
         try:
             check_name(remote.name)
-            if remote.name in followed:
+            if usable.setdefault(remote.name, remote) is not remote:
                 raise Refused("An earlier entry has the same name.")
-            followed.add(remote.name)
+        except Refused as error:
+            problems.append(_refusal(remote, error))
+    return list(usable.values()), problems
+
+
+def follow(parent: Source, remotes: Sequence[Remote]) -> list[str]:
+    """Add or update a child for each entry, and return a sentence for each one that is refused."""
+    names = [remote.name for remote in remotes]
+    children = {child.entry_name: child for child in parent.children.filter(entry_name__in=names)}
+    own = set(parent.plugins.filter(name__in=names).values_list("name", flat=True))
+    problems = []
+    for remote in remotes:
+        try:
             _follow_one(parent, remote, children.get(remote.name))
             if remote.name in own:  # the plugin has moved out, and its name goes with it
                 parent.plugins.filter(name=remote.name).update(gone=True)
         except Refused as error:
-            problems.append(f"The entry {remote.name[:100]} is refused. {error}")
+            problems.append(_refusal(remote, error))
     return problems
 
 
-def retire(parent: Source, layout: Layout) -> list[Source]:
-    """Remove the children whose entries are gone. An entry that may only be unreadable is not gone."""
+def gone(parent: Source, layout: Layout) -> list[Source]:
+    """The children whose entries are gone. An entry that may only be unreadable is not gone."""
     remote = {remote.name for remote in layout.remotes}
     local = {site.entry["name"] for site in layout.sites if site.entry}
     unlisted = [child for child in parent.children.active() if child.entry_name not in remote]
-    gone = [child for child in unlisted if not layout.problems or child.entry_name in local]
-    for child in gone:
-        registry.retire(SYSTEM, child)
-        child.plugins.update(gone=True)
-    return gone
+    return [child for child in unlisted if not layout.problems or child.entry_name in local]
+
+
+def _refusal(remote: Remote, error: Refused) -> str:
+    return f"The entry {remote.name[:100]} is refused. {error}"
 
 
 def _follow_one(parent: Source, remote: Remote, child: Source | None) -> None:

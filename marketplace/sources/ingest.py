@@ -1,7 +1,9 @@
 """From a fetched source to releases. Whatever fails here, what was stored before stays as it was."""
 
-from collections.abc import Iterator, Sequence
+import time
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from typing import NamedTuple, TypeVar
 
 from django.db.models import F
 from django.utils import timezone
@@ -12,10 +14,14 @@ from governance.write_lock import exclusive
 from marketplace.decisions.arrivals import add_release, note_folder
 from marketplace.models import Outcome, Plugin, ScanRun, Source, SourceQuerySet
 from marketplace.releases import store
+from marketplace.releases.scanning import scan_files
 from marketplace.sources import entries, registry
 from marketplace.sources.contents import Contents, Found
 from marketplace.sources.fetch.base import Snapshot
 from marketplace.sources.report import brief, note, outcomes
+from marketplace.sources.rescan import compared_with_updates, rescan
+from scanner.child import OutOfTime
+from scanner.diff import diff
 from scanner.output.text import safe as printable
 from scanner.packaging.discovery import Layout, Remote, Site
 from scanner.packaging.entries import MANIFEST
@@ -23,6 +29,25 @@ from scanner.packaging.repository import Node, Repository
 from scanner.packaging.tree import digest
 
 MAX_PROBLEMS = 100
+ENTRIES_PER_STEP = 50  # that are written under one hold of the write lock
+PAUSE_SECONDS = 0.05  # between such steps: SQLite has no queue, so a waiting writer must find the lock free
+
+Item = TypeVar("Item")
+
+
+class Turn(NamedTuple):
+    """The time that a source gets before the run moves on."""
+
+    plugin_seconds: float | None  # None for the server's limit on a scan
+    source_seconds: float
+
+
+FIRST_TURN = Turn(5, 30)
+LAST_TURN = Turn(None, 1800)
+
+
+class Postponed(Exception):
+    """The source needs more than its first turn, and is read again after the others. What it gave so far is stored."""
 
 
 class Superseded(Exception):
@@ -32,7 +57,17 @@ class Superseded(Exception):
 class Ingest:
     """Reads one snapshot, a plugin at a time. Each is scanned outside the write lock and stored under it."""
 
-    def __init__(self, run: ScanRun, source: Source, origin: str = "") -> None:
+    def __init__(
+        self,
+        run: ScanRun,
+        source: Source,
+        origin: str = "",
+        turn: Turn = LAST_TURN,
+        on_progress: Callable[[], None] = lambda: None,
+    ) -> None:
+        self.turn = turn
+        self.on_progress = on_progress
+        self.has_entries = False  # that live elsewhere
         self.run = run
         self.source = source
         self.origin = origin
@@ -49,14 +84,14 @@ class Ingest:
                 self.problems += layout.problems
                 self._retire_children(layout)  # first, since that frees their names
             contents = Contents(repository, snapshot.submodules, self._own_name())
-            for found in contents.plugins(sites):
-                self._store(found, snapshot)
+            self._store_all(contents.plugins(sites), snapshot)
         self.problems += contents.problems
+        remotes = layout.remotes if layout else []
+        self.has_entries = bool(remotes)
+        refusals = self._follow(remotes)
         with self._writing():
             self._note_unfetched("Submodules", contents.submodules_under(source.subpath))
             self._note_unfetched("Git LFS files", contents.pointers)
-            remotes = layout.remotes if layout else []
-            refusals = self._follow(remotes)
             usable = bool(self.names) or len(remotes) > len(refusals)
             if usable:
                 self._mark_gone()
@@ -73,6 +108,13 @@ class Ingest:
             if self.source.kind != Source.Kind.UPLOAD and not _unedited(self.source).exists():
                 raise Superseded
             yield
+
+    def _in_steps(self, items: Sequence[Item], write: Callable[[Sequence[Item]], None]) -> None:
+        for start in range(0, len(items), ENTRIES_PER_STEP):
+            time.sleep(PAUSE_SECONDS if start else 0)
+            with self._writing():
+                write(items[start : start + ENTRIES_PER_STEP])
+            self.on_progress()
 
     def _begin(self, snapshot: Snapshot) -> None:
         """Take the source from other scans. Until `_finish`, it counts as unread, so a crash only costs a refetch."""
@@ -97,9 +139,13 @@ class Ingest:
     def _retire_children(self, layout: Layout) -> None:
         # A repository that suddenly holds nothing is more likely broken than emptied.
         if (layout.remotes or layout.sites) and self.source.changed_at:
-            with self._writing():
-                for child in entries.retire(self.source, layout):
-                    note(self.run, Outcome.GONE, child, "The marketplace no longer lists it.", plugin=child.entry_name)
+            self._in_steps(entries.gone(self.source, layout), self._retire)
+
+    def _retire(self, children: Sequence[Source]) -> None:
+        for child in children:
+            registry.retire(SYSTEM, child)
+            child.plugins.update(gone=True)
+            note(self.run, Outcome.GONE, child, "The marketplace no longer lists it.", plugin=child.entry_name)
 
     def _follow(self, remotes: Sequence[Remote]) -> list[str]:
         """Returns a sentence for each entry that is refused."""
@@ -110,12 +156,17 @@ class Ingest:
             note(self.run, Outcome.SKIPPED, source, f"Entries that live elsewhere were not followed: {len(remotes):,}.")
             return []
         # A repository often lists its own plugin by the repository's address.
-        for name in sorted(self.names.intersection(remote.name for remote in remotes)):
+        self._in_steps(sorted(self.names.intersection(remote.name for remote in remotes)), self._skip_entries)
+        usable, refusals = entries.checked([remote for remote in remotes if remote.name not in self.names])
+        self._in_steps(usable, lambda step: refusals.extend(entries.follow(source, step)))
+        return refusals
+
+    def _skip_entries(self, names: Sequence[str]) -> None:
+        for name in names:
             message = "Its entry is not followed, since the source itself holds a plugin of that name."
-            note(self.run, Outcome.SKIPPED, source, message, plugin=name)
-            for child in source.children.active().filter(entry_name=name):
+            note(self.run, Outcome.SKIPPED, self.source, message, plugin=name)
+            for child in self.source.children.active().filter(entry_name=name):
                 registry.retire(SYSTEM, child)
-        return entries.follow(source, [remote for remote in remotes if remote.name not in self.names])
 
     def _note_unfetched(self, what: str, paths: Sequence[str]) -> None:
         if paths:
@@ -125,6 +176,23 @@ class Ingest:
     def _own_name(self) -> str:
         last = (self.origin or self.source.url).rpartition("/")[2].rpartition(":")[2]
         return last.removesuffix(".git").removesuffix(".zip")
+
+    def _store_all(self, plugins: Iterator[Found], snapshot: Snapshot) -> None:
+        deadline = time.monotonic() + self.turn.source_seconds
+        has_slow_plugin = False
+        for found in plugins:
+            if time.monotonic() > deadline:
+                if self.turn != LAST_TURN:
+                    raise Postponed
+                minutes = self.turn.source_seconds / 60
+                raise Refused(f"Reading it took over {minutes:g} minutes. The next scan goes on from {found.name}.")
+            try:
+                self._store(found, snapshot)
+            except OutOfTime:
+                has_slow_plugin = True
+            self.on_progress()
+        if has_slow_plugin:
+            raise Postponed
 
     def _store(self, found: Found, snapshot: Snapshot) -> None:
         identity = digest(found.files)
@@ -139,10 +207,15 @@ class Ingest:
                 note_folder(plugin, found.folder)
             self.names.add(found.name)
             return
-        report = store.stored_report(identity, found.unfetched) or store.scan_files(found.files, found.unfetched)
+        seconds = self.turn.plugin_seconds
+        report = store.stored_report(identity, found.unfetched) or scan_files(found.files, found.unfetched, seconds)
+        for stale in compared_with_updates(plugin).select_related("plugin") if plugin else ():
+            rescan(self.run, stale, seconds)
+            previous = stale if stale == previous else previous
+        change = diff(previous.scan_report(), report) if previous else None
         is_known = bool(plugin and plugin.releases.filter(digest=identity).exists())
         try:
-            with self._writing():
+            with store.contents_stored_ahead(found.files), self._writing():
                 release = add_release(
                     found.name,
                     found.files,
@@ -154,7 +227,7 @@ class Ingest:
                     folder=found.folder,
                     report=report,
                 )
-                for outcome, message in outcomes(release, report, previous, is_known):
+                for outcome, message in outcomes(release, report, change, is_known):
                     note(self.run, outcome, self.source, message, release)
                 if release.plugin.name_warning != (plugin.name_warning if plugin else ""):
                     note(self.run, Outcome.NAME, self.source, release.plugin.name_warning, release)

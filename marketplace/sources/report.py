@@ -9,7 +9,7 @@ from governance.mail import send_notice
 from governance.site import site_url
 from governance.webhooks.delivery import notify
 from marketplace.models import Outcome, Release, Review, ScanEvent, ScanRun, Source
-from scanner.diff import diff
+from scanner.diff import Diff
 from scanner.output.text import safe as printable
 from scanner.report import Report
 
@@ -25,15 +25,15 @@ def note(
     )
 
 
-def outcomes(release: Release, report: Report, previous: Release | None, is_known: bool) -> Iterator[tuple[str, str]]:
-    """What to say of a release that has just become its plugin's latest."""
+def outcomes(release: Release, report: Report, change: Diff | None, is_known: bool) -> Iterator[tuple[str, str]]:
+    """What to say of a release that has just become its plugin's latest. `change` is None for its first."""
     version = f"Version {release.version}" if release.version else f"Release {release.digest[:12]}"
     unsound = f" It is {report.status}: {report.problems[0]}" if report.problems else ""
-    if previous is None:
+    if change is None:
         yield Outcome.NEW, f"{version}. {report.reach.sentence}{unsound}"
         return
     subject = f"{version} is the latest again, and" if is_known else version
-    if (change := diff(previous.scan_report(), report)).widens:
+    if change.widens:
         yield Outcome.WIDENED, f"{subject} can do more. {brief([item.sentence for item in change.added])}{unsound}"
     else:
         yield Outcome.UPDATED, f"{subject} can do nothing new.{unsound}"

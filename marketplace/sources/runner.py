@@ -1,50 +1,35 @@
-"""Performs a scan run: threads wait on the network and on git, while one thread scans and writes."""
+"""Performs a scan run: threads wait on the network and on git, while one thread has plugins scanned, and writes."""
 
 import logging
-import os
-import shutil
 import time
 from collections import Counter, deque
-from collections.abc import Callable
-from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
-from pathlib import Path
-from uuid import uuid4
+from collections.abc import Callable, Iterable
+from concurrent.futures import Future
+from contextlib import closing
 
-from django.conf import settings
 from django.db import OperationalError
-from django.db.models import QuerySet
 from django.utils import timezone
 
+from governance.clock import SKEW
 from governance.errors import Refused
-from governance.installation import Installation
 from governance.write_lock import exclusive
-from marketplace.models import Outcome, Release, ScanRun, Source
-from marketplace.sources import credentials, ingest, report
-from marketplace.sources.fetch.archives import fetch_archive
-from marketplace.sources.fetch.base import Request, Snapshot
-from marketplace.sources.fetch.folder import fetch_folder
-from marketplace.sources.fetch.npm import fetch_package
-from marketplace.sources.fetch.repository import fetch_repository
+from marketplace.models import Outcome, ScanRun, Source, SourceQuerySet
+from marketplace.sources import ingest, report
+from marketplace.sources.crashes import watching_for_crashes
+from marketplace.sources.fetch.base import Snapshot
+from marketplace.sources.fetching import PARALLEL, Fetches
 from marketplace.sources.rescan import outdated, rescan
+from scanner.child import OutOfTime
 
 log = logging.getLogger(__name__)
 
-FETCHERS: dict[str, Callable[[Request], Snapshot | None]] = {
-    Source.Kind.GIT: fetch_repository,
-    Source.Kind.FOLDER: fetch_folder,
-    Source.Kind.ARCHIVE: fetch_archive,
-    Source.Kind.NPM: fetch_package,
-}
-PARALLEL = min(16, 4 * (os.cpu_count() or 1))
 SAVE_SECONDS = 0.5  # how often progress is written
 LOAD_BATCH = 200
 MAX_RETRIES = 2  # of a source that was edited, or ingested by another run, meanwhile
+# Sources that may be trouble come last.
+ORDER = ("unfinished_reads", "id")
 
 Progress = Callable[[ScanRun], None]
-
-
-def scratch_root() -> Path:
-    return Path(settings.CACHE_DIR) / "fetches"
 
 
 class Runner:
@@ -52,23 +37,28 @@ class Runner:
         self.run = run
         self.progress = progress
         self.parallel = parallel
-        self.installation = Installation.load()
+        self.waiting: deque[int] = deque()
+        self.loaded: deque[Source] = deque()
+        self.slow: deque[int] = deque()  # their second turn comes when no other source waits
+        self.postponed: set[int] = set()
+        self.taken: set[int] = set()  # every source of this run
+        self.children: dict[int, list[int]] = {}  # of each chosen source, until it has been read
         self.unchanged: list[int] = []
         self.retries: Counter[int] = Counter()
         self.saved_at = 0.0
 
     def run_all(self) -> None:
         self.begin()
+        sources = Source.objects.active().exclude(kind=Source.Kind.UPLOAD)
+        if self.run.source_ids is None:
+            self.scan(sources.filter(parent=None, enabled=True))
+        else:
+            chosen = sources.filter(pk__in=self.run.source_ids)
+            if self.run.attempts == 1:  # asking for a source by name gives it a fresh start
+                chosen.filter(unfinished_reads__gt=0).update(unfinished_reads=0, seen="")
+            self.scan(chosen)
         if not self.run.source_ids:
             self.rescan_outdated()
-        if self.run.source_ids is None:
-            chosen = Source.objects.active().filter(parent=None, enabled=True)
-        else:
-            chosen = Source.objects.active().filter(pk__in=self.run.source_ids)
-        chosen = chosen.exclude(kind=Source.Kind.UPLOAD)
-        self.scan(chosen)
-        # Children come second, because their parents have only now said where they are.
-        self.scan(Source.objects.active().filter(parent__in=chosen, enabled=True).exclude(pk__in=chosen))
         self.finish()
 
     def begin(self) -> None:
@@ -87,74 +77,88 @@ class Runner:
             report.announce(self.run)
 
     def rescan_outdated(self) -> None:
-        for pk in list(outdated().values_list("pk", flat=True)):
-            release = Release.objects.select_related("plugin").get(pk=pk)
+        """Newest first within a plugin, since those are listed and compared. Slow ones come after all others."""
+        releases = list(outdated().order_by("plugin_id", "-id").values_list("pk", flat=True))
+        for pk in [pk for pk in releases if not self.rescan_one(pk, ingest.FIRST_TURN.plugin_seconds)]:
+            self.rescan_one(pk, None)
+
+    def rescan_one(self, pk: int, give_up_after: float | None) -> bool:
+        """False if it gave up."""
+        if release := outdated().select_related("plugin").filter(pk=pk).first():
             try:
-                if added := rescan(release):
-                    message = f"The new scanner finds more. {report.brief(added)}"
-                    report.note(self.run, Outcome.GREW, release.source, message, release)
+                rescan(self.run, release, give_up_after)
+            except OutOfTime:
+                return False
             except Exception:
                 log.exception("Could not rescan release %d", pk)
                 message = "It could not be rescanned. See the server's log."
                 report.note(self.run, Outcome.FAILED, release.source, message, release)
-            self.save_if_due()
-
-    def scan(self, sources: QuerySet[Source]) -> None:
-        count = sources.count()
-        if self.run.attempts > 1:  # carry on after a crash
-            sources = sources.exclude(checked_at__gte=self.run.started_at)
-        ids = list(sources.order_by("id").values_list("pk", flat=True))
-        self.run.total += count
-        self.run.done += count - len(ids)
-        self.save()
-        waiting = deque(ids)
-        loaded: deque[Source] = deque()
-        fetching: dict[Future[Snapshot | None], tuple[Source, Path]] = {}
-        pool = ThreadPoolExecutor(self.parallel, "fetch")
-        try:
-            while waiting or loaded or fetching:
-                if not loaded:
-                    batch = [waiting.popleft() for _ in range(min(LOAD_BATCH, len(waiting)))]
-                    loaded.extend(Source.objects.filter(pk__in=batch).order_by("id"))
-                # Fetched copies wait on disk for this thread, so only a few may be ahead of it.
-                while loaded and len(fetching) < 2 * self.parallel:
-                    source, scratch = loaded.popleft(), scratch_root() / uuid4().hex
-                    fetching[pool.submit(self.fetch, source, scratch)] = source, scratch
-                for future in wait(fetching, SAVE_SECONDS, FIRST_COMPLETED).done:
-                    source, scratch = fetching[future]
-                    if self.settle(source, future):
-                        self.run.done += 1
-                    else:
-                        waiting.append(source.pk)
-                    shutil.rmtree(scratch, ignore_errors=True)
-                    del fetching[future]
+            finally:
                 self.save_if_due()
-        finally:  # an interrupted run starts no more fetches, and leaves no copy or ssh key behind
-            pool.shutdown(cancel_futures=True)
-            for _, scratch in fetching.values():
-                shutil.rmtree(scratch, ignore_errors=True)
+        return True
 
-    def fetch(self, source: Source, scratch: Path) -> Snapshot | None:
-        if source.removed_at:
-            return None
-        access = credentials.access_for(source, self.installation)
-        npm_registry = source.entry.get("source", {}).get("registry", "")
-        return FETCHERS[source.kind](
-            Request(source.url, source.ref, access, scratch, source.seen, source.commit, npm_registry)
-        )
+    def scan(self, chosen: SourceQuerySet) -> None:
+        """The chosen sources, and the children of each as soon as it has said where they are."""
+        ids = list(chosen.order_by(*ORDER).values_list("pk", flat=True))
+        self.children = {pk: [] for pk in ids}
+        for parent, pk in _children().filter(parent__in=chosen).values_list("parent", "pk"):
+            self.children[parent].append(pk)
+        self.take(ids)
+        self.save()
+        with closing(Fetches(self.parallel)) as fetches:
+            while self.top_up(fetches):
+                for source, fetched in fetches.finished(SAVE_SECONDS):
+                    self.top_up(fetches)
+                    self.settle(source, fetched)
+                self.save_if_due()
 
-    def settle(self, source: Source, fetched: Future[Snapshot | None]) -> bool:
-        """Record what became of one source, whatever went wrong. False asks for another try."""
+    def take(self, ids: Iterable[int]) -> None:
+        new = [pk for pk in ids if pk not in self.taken]
+        self.taken.update(new)
+        self.run.total += len(new)
+        self.waiting += new
+
+    def top_up(self, fetches: Fetches) -> bool:
+        """Start as many fetches as there is room for. False once nothing is left to do."""
+        room = fetches.room()
+        while room and (self.loaded or self.waiting or (self.slow and not fetches)):
+            if not self.loaded:
+                batch = [self.waiting.popleft() for _ in range(min(LOAD_BATCH, len(self.waiting)))]
+                self.loaded += Source.objects.filter(pk__in=batch or [self.slow.popleft()]).order_by(*ORDER)
+            elif self.was_checked(source := self.loaded.popleft()):
+                self.mark_done(source)
+            else:
+                fetches.start(source)
+                room -= 1
+        return bool(fetches)
+
+    def was_checked(self, source: Source) -> bool:
+        """Whether this run got to the source before its worker died."""
+        started, checked = self.run.started_at, source.checked_at
+        return self.run.attempts > 1 and bool(started and checked and started <= checked <= timezone.now() + SKEW)
+
+    def mark_done(self, source: Source) -> None:
+        self.run.done += 1
+        self.take(self.children.pop(source.pk, ()))
+
+    def settle(self, source: Source, fetched: Future[Snapshot | None]) -> None:
+        """Record what became of one source, whatever went wrong, or queue it for another turn."""
         try:
             if snapshot := fetched.result():
-                ingest.Ingest(self.run, source).read(snapshot)
+                self.read(source, snapshot)
             elif source.status == Source.Status.OK:
                 self.unchanged.append(source.pk)
             else:
                 ingest.still_the_same(self.run, source)
+        except ingest.Postponed:
+            self.postponed.add(source.pk)
+            self.slow.append(source.pk)
+            return
         except ingest.Superseded:
             self.retries[source.pk] += 1
-            return self.retries[source.pk] > MAX_RETRIES
+            if self.retries[source.pk] <= MAX_RETRIES:
+                self.waiting.append(source.pk)
+                return
         except Refused as error:
             ingest.fail(self.run, source, str(error))
         except OSError as error:
@@ -164,7 +168,18 @@ class Runner:
         except Exception:
             log.exception("Could not scan source %d", source.pk)
             ingest.fail(self.run, source, "Modgate met an internal error. The server's log has the details.")
-        return True
+        self.mark_done(source)
+
+    def read(self, source: Source, snapshot: Snapshot) -> None:
+        is_second_turn = source.pk in self.postponed
+        if source.unfinished_reads and not is_second_turn:
+            raise ingest.Postponed
+        turn = ingest.LAST_TURN if is_second_turn else ingest.FIRST_TURN
+        with watching_for_crashes(source, snapshot):
+            reader = ingest.Ingest(self.run, source, turn=turn, on_progress=self.save_if_due)
+            reader.read(snapshot)
+        if source.pk in self.children and (reader.has_entries or self.children[source.pk]):
+            self.children[source.pk] = list(_children().filter(parent=source).values_list("pk", flat=True))
 
     def save_if_due(self) -> None:
         if time.monotonic() - self.saved_at >= SAVE_SECONDS:
@@ -179,3 +194,7 @@ class Runner:
         self.saved_at = time.monotonic()
         if self.progress:
             self.progress(self.run)
+
+
+def _children() -> SourceQuerySet:
+    return Source.objects.active().filter(enabled=True).order_by(*ORDER)

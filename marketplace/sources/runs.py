@@ -13,7 +13,8 @@ from marketplace.models import ScanRun, Source
 from marketplace.sources import ingest, registry
 from marketplace.sources.fetch.archives import MAX_ARCHIVE, read_zip
 from marketplace.sources.fetch.base import MIB, Snapshot
-from marketplace.sources.runner import PARALLEL, Progress, Runner
+from marketplace.sources.fetching import PARALLEL
+from marketplace.sources.runner import Progress, Runner
 from scanner.output.text import safe as printable
 
 

@@ -20,7 +20,7 @@ WITHOUT_MATCHER |= {"WorktreeCreate", "WorktreeRemove", "PostToolBatch", "Messag
 Locate = Callable[[object], Place]
 
 
-def read(survey: Survey) -> list[str]:
+def read(survey: Survey, modules_only: bool = False) -> list[str]:
     """List the settings hooks, and return the modules. The client takes one, but a reviewer should see them all."""
     modules: list[str] = []
     for document, value in survey.declarations("hooks", survey.manifest.get("hooks"), HOOKS):
@@ -30,7 +30,7 @@ def read(survey: Survey) -> list[str]:
         else:
             modules += _modules(survey, document, fields)
             events = mapping(fields.get("hooks"))
-        for event, groups in events.items():
+        for event, groups in () if modules_only else events.items():
             add_event(survey, event, groups, _locator(document, event))
         if len(modules) > 1 and "modules" in fields:
             survey.invalid("A plugin can have only one module.", document.path, document.line("modules"))

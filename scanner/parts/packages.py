@@ -19,6 +19,13 @@ STEERING = ("main", "bin", "type", "imports", "exports", "overrides", "trustedDe
 INSTALL_SCRIPTS = ("preinstall", "install", "postinstall")
 
 
+def installed_from(survey: Survey) -> list[str]:
+    """The lockfiles from which the client installs packages. It does so only if package.json names some."""
+    document = survey.document("package.json")
+    has_packages = document and any(mapping(mapping(document.value).get(group)) for group in GROUPS)
+    return [path for path in LOCKFILES if path in survey.files and has_packages]
+
+
 def read(survey: Survey) -> None:
     lockfiles = [path for path in LOCKFILES if path in survey.files]
     managed = any(programs.name_of(word) in MANAGERS for command, _ in survey.commands for word in command.words[:1])
@@ -26,19 +33,17 @@ def read(survey: Survey) -> None:
     if not (document := survey.document("package.json")):
         return
     package = mapping(document.value)
-    installs = False
+    survey.installed_from = installed_from(survey)
     for group in GROUPS if lockfiles else GROUPS[:-1]:
         for name, version in mapping(package.get(group)).items():
-            installs = bool(lockfiles)
             target, place = f"{name}@{version}", (document.path, document.line(name))
             sentence = f"{'Installs' if lockfiles else 'Depends on'} the npm package {target}."
             survey.add(
                 Kind.PACKAGE, target, place, sentence, open_ended=not (lockfiles or installers.is_pinned(target))
             )
-    survey.installed_from = lockfiles if installs else []
     for path in lockfiles:
         _add_lockfile(survey, path)
-    if installs and ".npmrc" in survey.files:
+    if survey.installed_from and ".npmrc" in survey.files:
         sentence = ".npmrc decides where packages are installed from."
         survey.add(Kind.DATA, ".npmrc", (".npmrc", 1), sentence, content=stamp(survey.files[".npmrc"].data))
     named = {"prepare", *(word for command, _ in survey.commands for word in command.words)} if managed else set()

@@ -9,7 +9,8 @@ from django.template.defaultfilters import pluralize
 from governance.audit.log import CLI
 from governance.errors import Refused
 from marketplace.models import Outcome, ScanRun, Source
-from marketplace.sources import locations, registry, runner, runs
+from marketplace.sources import locations, registry, runs
+from marketplace.sources.fetching import PARALLEL
 from marketplace.sources.filters import listed_sources
 from scanner.output.text import safe as printable
 
@@ -32,7 +33,7 @@ class Command(BaseCommand):
         scan = verbs.add_parser("scan", help="scan every source now, or those given, and wait")
         scan.add_argument("ids", metavar="ID", type=int, nargs="*")
         scan.add_argument(
-            "--jobs", type=int, choices=range(1, 65), default=runner.PARALLEL, metavar="N", help="fetches at once"
+            "--jobs", type=int, choices=range(1, 65), default=PARALLEL, metavar="N", help="fetches at once"
         )
         scan.add_argument("--strict", action="store_true", help="exit 1 if anything failed")
         allow = verbs.add_parser("allow", help="let marketplace entries and redirects reach private addresses")

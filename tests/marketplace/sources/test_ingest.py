@@ -8,7 +8,6 @@ from marketplace.models import Blob, Listing, Plugin, Release
 from marketplace.releases import store
 from marketplace.sources import ingest, registry
 from marketplace.sources.fetch import repository
-from marketplace.sources.rescan import rescan
 from scanner import limits
 from scanner import scan as scanner
 from scanner.packaging.tree import File, digest
@@ -81,8 +80,8 @@ def test_an_unchanged_source_costs_one_request(repo, forge):
 def test_unchanged_bytes_are_not_scanned_twice(tmp_path, monkeypatch):
     repo = Repo(tmp_path / "r", mod_files("one", under="one") | mod_files("two", under="two"))
     source = add(repo.path)
-    scanned, real = [], scanner.scan
-    monkeypatch.setattr(scanner, "scan", lambda files, known: scanned.append(files) or real(files))
+    scanned, real = [], ingest.scan_files
+    monkeypatch.setattr(ingest, "scan_files", lambda files, *rest: scanned.append(files) or real(files, *rest))
     repo.commit(mod_files("two", "1.1.0", under="two"))
     assert outcomes(scan(source)) == [("updated", "two")]
     repo.commit(mod_files("two", under="two"))
@@ -222,7 +221,7 @@ def test_a_submodule_or_lfs_file_that_a_plugin_may_need_is_never_clean(
     for _ in range(2):  # and after a rescan
         assert [problem.file for problem in latest("notes").scan_report().problems] == unread
         assert latest("notes").status == ("incomplete" if unread else "ok")
-        assert rescan(latest("notes")) == []
+        assert outcomes(scan()) == []
 
 
 def test_a_return_to_earlier_bytes_that_can_do_more_is_reported_as_widening(repo):

@@ -10,11 +10,11 @@ from django.utils import timezone
 from governance.audit.log import CLI
 from governance.installation import Installation
 from governance.jobs.models import Job
-from marketplace.decisions import approval
+from marketplace import metrics
 from marketplace.models import ScanRun, Source
 from marketplace.sources import ingest, registry, runner, runs, tasks
-from scanner import scan as scanner
-from tests.marketplace.repos import FETCH, Repo, make_release, mod_files
+from marketplace.sources.fetching import scratch_root
+from tests.marketplace.repos import Repo, mod_files
 from tests.marketplace.sources.scanning import add, latest, outcomes, plugin_names, scan
 
 
@@ -89,12 +89,12 @@ def test_an_interrupted_run_leaves_nothing_on_disk(three, monkeypatch):
     before_reading(monkeypatch, lambda _: sys.exit())
     with pytest.raises(SystemExit):
         scan()
-    assert (ScanRun.objects.get().state, list(runner.scratch_root().iterdir())) == ("interrupted", [])
+    assert (ScanRun.objects.get().state, list(scratch_root().iterdir())) == ("interrupted", [])
 
 
 def test_the_cache_folder_may_vanish_between_scans_or_during_one(repo, settings, monkeypatch):
     source = add(repo.path)
-    assert list(runner.scratch_root().iterdir()) == []
+    assert list(scratch_root().iterdir()) == []
     shutil.rmtree(settings.CACHE_DIR)
     repo.commit(mod_files("notes", "1.1.0"))
     with monkeypatch.context() as patch:
@@ -121,25 +121,6 @@ def test_requests_for_the_same_scan_join_while_it_waits(three, run_jobs):
     assert runs.queue_scan(CLI, three[:1]) != first
 
 
-def test_a_new_scanner_rescans_stored_releases_and_flags_approved_ones_that_grew(admin, monkeypatch, run_jobs):
-    real = scanner.scan
-    with monkeypatch.context() as old:
-        old.setattr(scanner, "VERSION", "0")
-        old.setattr(scanner, "scan", lambda files, known: real(files)._replace(capabilities=()))
-        grown = make_release("grown", body=FETCH)
-        old.setattr(scanner, "scan", real)
-        steady = make_release("steady")
-        reviews = [approval.approve(admin, release) for release in (grown, steady)]
-    for _ in range(2):
-        tasks.rescan_after_upgrade()
-        run_jobs()
-    assert outcomes(ScanRun.objects.get()) == [("report-grew", "grown")]
-    assert grown.capabilities.filter(target="stats.example.com").exists()
-    for review in reviews:
-        review.refresh_from_db()
-    assert [(review.state, bool(review.attention)) for review in reviews] == [("approved", True), ("approved", False)]
-
-
 def test_the_nightly_scan_starts_once_at_the_admins_time_in_their_zone(repo, monkeypatch):
     Installation.load()
     Installation.objects.update(nightly_at=datetime.time(3, 30), timezone="Asia/Tokyo")
@@ -151,6 +132,26 @@ def test_the_nightly_scan_starts_once_at_the_admins_time_in_their_zone(repo, mon
         tasks.start_nightly_scan()
         ScanRun.objects.filter(state="queued").update(state="finished", created_at=now)
         assert ScanRun.objects.filter(trigger="nightly").count() == count
+
+
+@pytest.mark.parametrize("days", [120, -120])
+def test_nightly_scans_and_their_age_survive_a_jump_of_the_clock_and_back(repo, monkeypatch, run_jobs, days):
+    start = timezone.now().replace(hour=12)
+    registry.add_source(CLI, repo.path)
+    Source.objects.update(created_at=start - timedelta(days=200))
+    for count, offset in enumerate((0, days, 1, 2), 1):
+        now = start + timedelta(days=offset)
+        monkeypatch.setattr(timezone, "now", lambda now=now: now)
+        for _ in range(2):
+            tasks.start_nightly_scan()
+            ScanRun.objects.filter(state="queued").update(state="finished", created_at=now, finished_at=now)
+        assert ScanRun.objects.count() == count
+        assert next(metrics.gauges()).samples[0].value == 0
+
+
+@pytest.mark.parametrize(("hours", "is_stale"), [(0, False), (25, False), (27, True), (-2, True)])
+def test_a_run_is_stale_unless_it_is_from_the_last_day(hours, is_stale):
+    assert ScanRun(created_at=timezone.now() - timedelta(hours=hours)).is_stale == is_stale
 
 
 def test_the_digest_covers_the_night_and_the_day_before_it(three, run_jobs, mailoutbox):
@@ -177,8 +178,8 @@ def test_old_runs_and_leftover_fetches_are_forgotten_but_releases_are_not(repo):
     ScanRun.objects.update(finished_at=timezone.now() - timedelta(days=91))
     recent = scan(source)
     for name in ("old", "in-use"):
-        (runner.scratch_root() / name).mkdir()
-    os.utime(runner.scratch_root() / "old", (0, 0))
+        (scratch_root() / name).mkdir()
+    os.utime(scratch_root() / "old", (0, 0))
     tasks.forget_old_runs()
     assert (list(ScanRun.objects.all()), plugin_names()) == ([recent], ["notes"])
-    assert [folder.name for folder in runner.scratch_root().iterdir()] == ["in-use"]
+    assert [folder.name for folder in scratch_root().iterdir()] == ["in-use"]
