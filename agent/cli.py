@@ -14,7 +14,7 @@ from agent.errors import AgentError
 from agent.host import enrollment, service
 from agent.host.first_start import register_marketplaces
 from agent.host.layout import SYSTEMS, Layout, this_system
-from agent.host.status import describe
+from agent.host.status import as_lines, describe
 from agent.host.sync import POLL_SECONDS, Agent
 
 
@@ -93,6 +93,8 @@ def _sync(layout: Layout, args: argparse.Namespace) -> None:
     print(f"Bundle {agent.receipt['serial']} is in place{', but overridden:' if causes else '.'}")
     for cause in causes:
         print(f"  {cause}")
+    for gap in agent.receipt["gaps"]:
+        print(f"This host is unprotected. {gap['cause']} Remedy: {gap['remedy']}")
     if not layout.root and not register_marketplaces(layout):
         print("Start claude once before installing plugins.")
 
@@ -108,12 +110,7 @@ def _run(layout: Layout, args: argparse.Namespace) -> None:
 def _status(layout: Layout, args: argparse.Namespace) -> None:
     """Show the policy in place, and anything that weakens it."""
     status = describe(layout)
-    if args.json:
-        print(json.dumps(status, indent=2))
-        return
-    for name, value in status.items():
-        for line in filter(None, value if isinstance(value, list) else [value]):
-            print(f"{name.replace('_', ' '):16}{line}")
+    print(json.dumps(status, indent=2) if args.json else "\n".join(as_lines(status)))
 
 
 def _service(layout: Layout, args: argparse.Namespace) -> None:

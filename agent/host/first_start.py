@@ -12,14 +12,16 @@ from contextlib import suppress
 from pathlib import Path
 
 from agent.host.layout import Layout
-from agent.host.users import read_client_file
+from agent.host.users import read_untrusted
 from agent.json_values import section
 from agent.settings.merge import read
 
 if sys.platform != "win32":
     import pwd
 
-ARGUMENTS = ["--setting-sources", "user", "-p", "/usage"]
+# This session is nobody's own, so it leaves neither a transcript nor a report of the guard.
+ARGUMENTS = ["--setting-sources", "user", "--no-session-persistence", "-p", "/usage"]
+ENVIRONMENT = {"CLAUDE_CODE_SYNC_PLUGIN_INSTALL": "1", "MODGATE_FIRST_START": "1"}
 TIMEOUT_SECONDS = 20
 # The rest of root's environment, the enrolment token included, is none of the user's business.
 _PASSED_ON = ("LANG", "DISABLE_", "CLAUDE_CODE_DISABLE_", "ANTHROPIC_BASE_URL")
@@ -41,7 +43,8 @@ def register_marketplaces(layout: Layout) -> bool:
 
 def _knows_marketplaces(layout: Layout, home: Path) -> bool:
     offered = section(read(layout.settings_file), "extraKnownMarketplaces")
-    return offered.keys() <= read_client_file(home, "plugins/known_marketplaces.json").keys()
+    known = read_untrusted(home / ".claude/plugins/known_marketplaces.json", home.stat().st_uid)
+    return offered.keys() <= known.keys()
 
 
 def _start_client(home: Path, become: tuple[int, int] | None) -> None:
@@ -50,7 +53,7 @@ def _start_client(home: Path, become: tuple[int, int] | None) -> None:
         env = {name: value for name, value in os.environ.items() if name.startswith(_PASSED_ON)}
         subprocess.run(
             [client, *ARGUMENTS],
-            env=env | {"PATH": path, "HOME": str(home), "CLAUDE_CODE_SYNC_PLUGIN_INSTALL": "1"},
+            env=env | {"PATH": path, "HOME": str(home), **ENVIRONMENT},
             cwd=home,
             user=become[0] if become else None,
             group=become[1] if become else None,

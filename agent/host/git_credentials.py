@@ -27,7 +27,8 @@ _SYSTEM_CONFIGS = {
 
 def install(layout: Layout, state: State) -> None:
     disk.make_folder(layout.install)
-    options = [f"extraHeader = {_quoted(f'Authorization: Bearer {state.git_token}')}"]
+    # The empty value clears the list, so a git that includes this file twice still sends the header once.
+    options = ["extraHeader =", f"extraHeader = {_quoted(f'Authorization: Bearer {state.git_token}')}"]
     if state.ca_certificates:
         disk.write(_ca_file(layout), state.ca_certificates.encode())
         options += [f"sslCAInfo = {_quoted(_ca_file(layout).as_posix())}", "schannelUseSSLCAInfo = true"]
@@ -42,6 +43,7 @@ def install(layout: Layout, state: State) -> None:
 def remove(layout: Layout) -> None:
     for config in _SYSTEM_CONFIGS[layout.system]:
         _set_include(layout, layout.path(config), wanted=False)
+    layout.git_settings_file.unlink(missing_ok=True)
     layout.git_config.unlink(missing_ok=True)
     _ca_file(layout).unlink(missing_ok=True)
 

@@ -7,16 +7,17 @@ from collections.abc import Iterator
 from contextlib import suppress
 from xml.parsers.expat import ExpatError
 
+from agent.host.client_folders import ClientFolder
 from agent.host.layout import Layout
-from agent.host.users import homes, read_client_file
 from agent.settings.locations import PREFERENCES_DOMAIN, PREFERENCES_FOLDER, REGISTRY_KEY
 from agent.settings.merge import Settings, SettingsError, parse
 
 
-def higher_sources(layout: Layout) -> Iterator[tuple[str, Settings]]:
+def higher_sources(layout: Layout, folders: list[ClientFolder]) -> Iterator[tuple[str, Settings]]:
     """Each source's name and settings. Server-managed ones show only in the copy that each user's client caches."""
-    for home, user in homes(layout).items():
-        yield f"Server-managed settings (cached for {user})", read_client_file(home, "remote-settings.json")
+    for folder in folders:
+        where = "" if folder.path.name == ".claude" else f" in {folder.path}"
+        yield f"Server-managed settings (cached for {folder.user}{where})", folder.read("remote-settings.json")
     if layout.system == "macos":
         yield from _profiles(layout)
     if layout.system == "windows" and not layout.root:

@@ -1,13 +1,16 @@
 """Which plugins and which client a host has. Nothing is run: users own these files, and the agent is root."""
 
 import shutil
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
+from typing import NamedTuple
 
+from agent.host.client_folders import ClientFolder
 from agent.host.layout import Layout
-from agent.host.users import homes, read_client_file, read_untrusted
+from agent.host.users import homes, read_untrusted
 from agent.json_values import section
 from agent.protocol.report import MAX_INSTALLED, Record, clean_install
 from agent.settings.versions import parse_version
@@ -21,27 +24,39 @@ _USER_CLIENTS = (
 )
 
 
-def installed_plugins(layout: Layout) -> list[Record]:
+class Client(NamedTuple):
+    version: str
+    where: str
+    user: str  # empty for a client that all users share
+
+
+def installed_plugins(folders: list[ClientFolder]) -> list[Record]:
     """Each user gets an equal share of the limit, so that one cannot crowd out the others."""
-    users = homes(layout)
-    share = MAX_INSTALLED // max(len(users), 1)
-    return [install for home, user in users.items() for install in islice(_installs(home, user), share)]
+    by_user = defaultdict(list)
+    for folder in folders:
+        by_user[folder.user].append(_installs(folder))
+    share = MAX_INSTALLED // max(len(by_user), 1)
+    return [install for installs in by_user.values() for install in islice(chain(*installs), share)]
 
 
-def _installs(home: Path, user: str) -> Iterator[Record]:
-    for plugin, copies in section(read_client_file(home, "plugins/installed_plugins.json"), "plugins").items():
+def _installs(folder: ClientFolder) -> Iterator[Record]:
+    for plugin, copies in section(folder.read("plugins/installed_plugins.json"), "plugins").items():
         for copy in copies if isinstance(copies, list) else [copies]:
-            yield clean_install({"user": user, "plugin": plugin, "version": section(copy).get("version")})
+            yield clean_install({"user": folder.user, "plugin": plugin, "version": section(copy).get("version")})
 
 
-def client_version(layout: Layout) -> str:
-    """The oldest client installed in one of the usual places, or empty."""
-    clients = [layout.path(path) for path in _SHARED_CLIENTS]
-    clients += [home / path for home in homes(layout) for path in _USER_CLIENTS]
+def installed_clients(layout: Layout) -> list[Client]:
+    """The clients installed in one of the usual places."""
+    users = {layout.path(path): "" for path in _SHARED_CLIENTS}
+    users |= {home / path: user for home, user in homes(layout).items() for path in _USER_CLIENTS}
     if not layout.root and (on_path := shutil.which("claude")):
-        clients.append(Path(on_path))
-    versions = [version for client in clients if (version := parse_version(_version_of(client)))]
-    return ".".join(map(str, min(versions, default=())))
+        users.setdefault(Path(on_path), "")
+    versions = {path: parse_version(_version_of(path)) for path in users}
+    return [Client(".".join(map(str, number)), str(path), users[path]) for path, number in versions.items() if number]
+
+
+def oldest_version(clients: list[Client]) -> str:
+    return min((client.version for client in clients), key=lambda version: parse_version(version) or (), default="")
 
 
 def _version_of(client: Path) -> object:

@@ -64,6 +64,11 @@ class Layout:
         return self.managed / DROP_IN_FOLDER / OWN_DROP_IN
 
     @property
+    def git_settings_file(self) -> Path:
+        """A second drop-in, which exists only on hosts that have an unusual git."""
+        return self.settings_file.with_name("51-modgate-git.json")
+
+    @property
     def install(self) -> Path:
         return self._named("install")
 

@@ -4,10 +4,12 @@ import json
 import stat
 import sys
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
+from agent.host.client_folders import ClientFolder
 from agent.host.higher_sources import higher_sources
 from agent.host.layout import Layout
 from agent.json_values import listed
@@ -32,7 +34,21 @@ _LOCKS = (ONLY, "disableSideloadFlags", "disableCommandPluginSources", "strictPl
 _NOT_POLICY = {"$schema", "managedSourcesBehavior", "wslInheritsWindowsSettings"}
 
 
-def find_overrides(layout: Layout, intended: Settings) -> list[str]:
+def merged_files(layout: Layout, without: Path | None = None) -> Settings:
+    """The managed settings files as the client merges them, less any that cannot be read."""
+    documents = []
+    for path in settings_files(layout.managed):
+        with suppress(OSError, SettingsError):
+            documents.append(accepted(read(path)) if path != without else {})
+    return merge(documents)
+
+
+def merged_policy(layout: Layout, folders: list[ClientFolder]) -> Settings:
+    """The files, with each source that outranks them laid on top."""
+    return merge([merged_files(layout), *(accepted(settings) for _, settings in higher_sources(layout, folders))])
+
+
+def find_overrides(layout: Layout, intended: Settings, folders: list[ClientFolder]) -> list[str]:
     """One sentence per cause. Empty when the client enforces what was intended."""
     documents, causes = {}, []
     for path in settings_files(layout.managed):
@@ -42,7 +58,7 @@ def find_overrides(layout: Layout, intended: Settings) -> list[str]:
             causes.append(f"{path} {error}, so the client does not start.")
     from_files = merge(documents.values())
     causes += _file_causes(layout.settings_file, intended, documents, from_files)
-    for name, settings in higher_sources(layout):
+    for name, settings in higher_sources(layout, folders):
         causes += _higher_causes(name, settings, intended, from_files)
     causes += _open_folders(layout)
     return [clean_text(cause, 500) for cause in causes[:MAX_OVERRIDES]]

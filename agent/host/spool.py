@@ -3,6 +3,7 @@
 import json
 import os
 import time
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import islice
@@ -10,7 +11,7 @@ from pathlib import Path
 
 from agent.host.users import read_untrusted, user_name
 from agent.json_values import listed
-from agent.protocol.report import MAX_LOADS, Record, clean_load
+from agent.protocol.report import MAX_LOADS, Record, clean_load, whole_number
 
 MAX_FILE_BYTES = 256 * 1024
 MAX_RECORDS_PER_FILE = 50
@@ -20,12 +21,15 @@ MAX_ENTRIES_SEEN = 10_000
 MAX_BYTES_READ = 8 * 1024 * 1024
 # A younger file that cannot be read may still be being written.
 SECONDS_TO_FINISH = 60
+SESSION_SUFFIX = ".session"  # `session_reports` reads these
 
 
 @dataclass
 class Batch:
     records: list[Record] = field(default_factory=list)
     modified: dict[Path, int] = field(default_factory=dict)
+    # Files of open sessions, which the guard keeps writing, each with what it said apart from the time.
+    still_open: dict[Path, str] = field(default_factory=dict)
     full: bool = False
 
     def discard(self) -> None:
@@ -36,12 +40,16 @@ class Batch:
                     path.unlink()
 
 
-def collect(spool: Path) -> Batch:
-    """As many records as fit one receipt. Whatever is not a record is deleted."""
+def collect(spool: Path, sent: Mapping[Path, str] = {}) -> Batch:
+    """As many records as fit one receipt. Whatever is not a record is deleted.
+
+    `sent` is earlier batches' `still_open`. Such a file is passed over until it has news or its session has ended.
+    """
     batch, size, bytes_read = Batch(), 0, 0
     with suppress(FileNotFoundError), os.scandir(spool) as entries:
         # Folders are never deleted, so they must not use up the round.
-        for entry in islice((entry for entry in entries if not entry.is_dir(follow_symlinks=False)), MAX_ENTRIES_SEEN):
+        files = (entry for entry in entries if not entry.is_dir(follow_symlinks=False))
+        for entry in islice((entry for entry in files if not entry.name.endswith(SESSION_SUFFIX)), MAX_ENTRIES_SEEN):
             if bytes_read > MAX_BYTES_READ:
                 break
             if len(batch.records) + MAX_RECORDS_PER_FILE > MAX_LOADS or size > MAX_BATCH_BYTES:
@@ -51,18 +59,38 @@ def collect(spool: Path) -> Batch:
                 path = Path(entry.path)
                 info = path.lstat()
                 bytes_read += min(info.st_size, MAX_FILE_BYTES)
-                if records := _read(path, info):
+                records, summary = _read(path, info)
+                if not records:
+                    if is_abandoned(info):
+                        path.unlink()
+                elif not summary or sent.get(path) != summary:
                     batch.records += records
-                    batch.modified[path] = info.st_mtime_ns
                     size += len(json.dumps(records))
-                elif abs(time.time() - info.st_mtime) > SECONDS_TO_FINISH:
-                    path.unlink()
+                    if summary:
+                        batch.still_open[path] = summary
+                    else:
+                        batch.modified[path] = info.st_mtime_ns
     return batch
 
 
-def _read(path: Path, info: os.stat_result) -> list[Record]:
-    if info.st_nlink != 1:  # a hard link would pass off another user's file as records
-        return []
-    raw = listed(read_untrusted(path, info.st_uid, MAX_FILE_BYTES), "records")[:MAX_RECORDS_PER_FILE]
-    # The file's owner says who the user is, whatever a record claims.
-    return [record | {"user": user_name(info.st_uid)} for record in map(clean_load, raw) if record]
+def read_spooled(path: Path) -> Record:
+    info = path.lstat()
+    # A hard link would pass off another user's file as records.
+    return read_untrusted(path, info.st_uid, MAX_FILE_BYTES) if info.st_nlink == 1 else {}
+
+
+def is_abandoned(info: os.stat_result) -> bool:
+    return abs(time.time() - info.st_mtime) > SECONDS_TO_FINISH
+
+
+def _read(path: Path, info: os.stat_result) -> tuple[list[Record], str]:
+    """A file's records, and while its session is open a summary that changes with anything but the time."""
+    document, now = read_spooled(path), time.time_ns() // 1_000_000
+    records = [record for record in map(clean_load, listed(document, "records")[:MAX_RECORDS_PER_FILE]) if record]
+    open_until = whole_number(document.get("open_until"))
+    summary = [(item["plugin"], item["verdict"], item["detail"], item["last_time"] < open_until) for item in records]
+    for record in records:
+        # The file's owner says who the user is, whatever a record claims.
+        record |= {"user": user_name(info.st_uid), "last_time": max(record["time"], min(record["last_time"], now))}
+    is_open = now < open_until < now + SECONDS_TO_FINISH * 1000
+    return records, json.dumps(summary) if is_open else ""

@@ -13,10 +13,10 @@ from pathlib import Path
 
 from agent import __version__
 from agent.errors import AgentError
-from agent.host import disk, git_credentials, install, inventory, spool
+from agent.host import disk, git_credentials, install, spool
 from agent.host.download import Offer, download
 from agent.host.layout import Layout
-from agent.host.overrides import find_overrides
+from agent.host.observation import observe
 from agent.host.server import Server, ServerError, check_url
 from agent.host.state import NotEnrolled, load, locked, save
 from agent.host.waiting import Polled, wait_for_news
@@ -54,6 +54,7 @@ class Agent:
         self.layout = layout
         self.receipt: Record = {}  # the last one that the server acknowledged
         self._installed: list[Record] | None = None
+        self._open_records: dict[Path, str] = {}  # as in `spool.collect`
         self._receipt_due = 0.0
         self._poll_failed = False
         self._polled: Polled | None = None  # an answer that came while waiting for this round
@@ -179,14 +180,18 @@ class Agent:
         git_credentials.install(self.layout, self.state)
 
     def _report(self, error: str) -> None:
-        receipt, installed = self._describe(error), inventory.installed_plugins(self.layout)
+        facts, installed = observe(self.layout, self._applied)
+        receipt = self._describe(error) | facts
+        if time.monotonic() >= self._receipt_due:
+            self._open_records = {}
         for _ in range(MAX_RECEIPTS_PER_ROUND):
-            batch, due = spool.collect(self.layout.spool), time.monotonic() >= self._receipt_due
+            batch, due = spool.collect(self.layout.spool, self._open_records), time.monotonic() >= self._receipt_due
             if not (due or batch.records or receipt != self.receipt or installed != self._installed):
                 return
             news = {"loads": batch.records, "installed": installed if due or installed != self._installed else None}
             git_url = self.server.post("receipt", receipt | news).fields("git_url")["git_url"]
             batch.discard()
+            self._open_records |= batch.still_open
             self.receipt, self._installed = receipt, installed
             self._receipt_due = time.monotonic() + REPEAT_RECEIPT_SECONDS * random.uniform(0.5, 1.0)
             if git_url != self.state.git_url:
@@ -202,11 +207,9 @@ class Agent:
         return {
             "group": bundle.group if bundle else "",
             "serial": bundle.serial if bundle else 0,
-            "overrides": find_overrides(self.layout, install.local_settings(self.layout, bundle)) if bundle else [],
             "error": clean_text(error, 500),
             "system": self.layout.system,
             "agent_version": __version__,
-            "client_version": inventory.client_version(self.layout),
         }
 
     def _note_round(self, error: str) -> None:

@@ -28,7 +28,7 @@ def user_name(uid: int) -> str:
 
 
 def homes(layout: Layout) -> dict[Path, str]:
-    """Each home that the client has been run in, with its user's name."""
+    """Each person's home, with its user's name."""
     candidates = list(layout.homes.glob("*"))
     if not layout.root:
         candidates.append(Path.home())
@@ -37,31 +37,38 @@ def homes(layout: Layout) -> dict[Path, str]:
     found = {}
     for home in sorted(set(candidates)):
         with suppress(OSError):  # network homes can be closed even to root
-            if (home / ".claude").is_dir():
+            if home.is_dir():
                 found[home] = home.name if home.parent == layout.homes else user_name(home.stat().st_uid) or home.name
-    return dict(list(found.items())[:MAX_HOMES])
+    with_client_first = sorted(found.items(), key=lambda item: not os.path.isdir(item[0] / ".claude"))
+    return dict(with_client_first[:MAX_HOMES])
 
 
-def read_untrusted(path: Path, owner: int, limit: int = MAX_SETTINGS_BYTES) -> Settings:
-    """The JSON object in a plain file that `owner` could read anyway. Empty for a link, a pipe or anything else."""
-    flags = os.O_RDONLY | getattr(os, "O_NOFOLLOW", 0) | getattr(os, "O_NONBLOCK", 0)
+def read_plain_file(path: Path, owner: int, limit: int, *, tail: bool = False) -> bytes:
+    """The bytes of a plain file that `owner` could read anyway. Empty for a link, a pipe or anything else.
+
+    A file of over `limit` bytes gives nothing, or with `tail` its last `limit` bytes.
+    """
+    flags = os.O_RDONLY | getattr(os, "O_NOFOLLOW", 0) | getattr(os, "O_NONBLOCK", 0) | getattr(os, "O_BINARY", 0)
     try:
         # Opening a device can itself do something, so look first; then check again what was opened.
         if not stat.S_ISREG(path.lstat().st_mode):
-            return {}
+            return b""
         with os.fdopen(os.open(path, flags), "rb") as file:
             info = os.fstat(file.fileno())
             theirs = info.st_uid == owner or info.st_mode & stat.S_IROTH
-            return parse(file.read(limit)) if stat.S_ISREG(info.st_mode) and theirs and info.st_size <= limit else {}
-    except (OSError, SettingsError):
-        return {}
-
-
-def read_client_file(home: Path, name: str) -> Settings:
-    """A JSON file under the user's `.claude` folder."""
-    try:
-        return read_untrusted(home / ".claude" / name, home.stat().st_uid)
+            if not (stat.S_ISREG(info.st_mode) and theirs and (tail or info.st_size <= limit)):
+                return b""
+            file.seek(max(info.st_size - limit, 0))
+            return file.read(limit)
     except OSError:
+        return b""
+
+
+def read_untrusted(path: Path, owner: int, limit: int = MAX_SETTINGS_BYTES) -> Settings:
+    """The JSON object in a file that `read_plain_file` reads, or an empty one."""
+    try:
+        return parse(read_plain_file(path, owner, limit))
+    except SettingsError:
         return {}
 
 

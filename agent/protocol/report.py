@@ -17,7 +17,7 @@ MAX_GAPS = 20
 MAX_LEFTOVERS = 100
 MAX_NAMES = 100
 MAX_INTEGER = 2**63 - 1
-VERDICTS = ("loaded", "refused", "would-refuse", "denied", "would-deny")
+VERDICTS = ("loaded", "refused", "would-refuse", "not-run", "denied", "would-deny")
 
 Record = dict[str, Any]
 
@@ -36,13 +36,13 @@ def clean_load(raw: Any) -> Record | None:
     record: Record = _texts(raw, plugin=255, user=100, version=128, tier=16, reason=32, detail=200, client_version=64)
     if not record["plugin"] or raw.get("verdict") not in VERDICTS:
         return None
-    footprint, time = section(raw, "footprint"), _whole_number(raw.get("time"))
+    footprint, time = section(raw, "footprint"), whole_number(raw.get("time"))
     return record | {
         "verdict": raw["verdict"],
         "digest": _digest(raw),
         "time": time,
         # `time` is when the verdict was first given. An older guard gives no `last_time`.
-        "last_time": max(time, _whole_number(raw.get("last_time"))),
+        "last_time": max(time, whole_number(raw.get("last_time"))),
         "footprint": {
             "has_module": footprint.get("has_module") is not False,
             "env": {key: _names(section(footprint, "env"), key) for key in ("reads", "writes")},
@@ -68,15 +68,15 @@ def clean_leftover(raw: Any) -> Record:
 
 
 def clean_receipt(raw: Any) -> Record:
-    """`installed` is None when the host has nothing new to say about it."""
+    """`installed` is None when the host has nothing new to say about it, and `last_session` when it cannot tell."""
     raw = section(raw)
     installs = (clean_install(item) for item in listed(raw, "installed")[:MAX_INSTALLED])
     return {
         **_texts(raw, group=64, system=20, agent_version=64, client_version=64, session_client_version=64, error=500),
-        "serial": _whole_number(raw.get("serial")),
+        "serial": whole_number(raw.get("serial")),
         "overrides": [clean_text(cause, 500) for cause in listed(raw, "overrides")[:MAX_OVERRIDES]],
         "gaps": [clean_gap(gap) for gap in listed(raw, "gaps")[:MAX_GAPS]],
-        "last_session": _whole_number(raw.get("last_session")),
+        "last_session": None if raw.get("last_session") is None else whole_number(raw["last_session"]),
         "leftovers": [clean_leftover(item) for item in listed(raw, "leftovers")[:MAX_LEFTOVERS]],
         "loads": [load for item in listed(raw, "loads")[:MAX_LOADS] if (load := clean_load(item))],
         "installed": [item for item in installs if item["plugin"]] if isinstance(raw.get("installed"), list) else None,
@@ -96,5 +96,5 @@ def _digest(raw: Record) -> str:
     return digest if re.fullmatch("[0-9a-f]{64}", digest) else ""
 
 
-def _whole_number(value: Any) -> int:
+def whole_number(value: Any) -> int:
     return value if type(value) is int and 0 <= value <= MAX_INTEGER else 0

@@ -126,6 +126,7 @@ class Verdict(models.TextChoices):
     LOADED = "loaded"
     REFUSED = "refused"
     WOULD_REFUSE = "would-refuse"  # monitor mode: it loaded, and enforce mode would have refused it
+    NOT_RUN = "not-run"  # admitted, but the client left its module out; its other parts did load
     DENIED = "denied"  # a loaded mod reached for a program or host beyond what was approved
     WOULD_DENY = "would-deny"
 
@@ -133,7 +134,7 @@ class Verdict(models.TextChoices):
 class LoadRecord(models.Model):
     """The guard's verdict on one copy of a plugin for one user on one host, with when it first and last gave it."""
 
-    RAN = (Verdict.LOADED, Verdict.WOULD_REFUSE, Verdict.DENIED, Verdict.WOULD_DENY)
+    RAN = (Verdict.LOADED, Verdict.WOULD_REFUSE, Verdict.NOT_RUN, Verdict.DENIED, Verdict.WOULD_DENY)
 
     host = models.ForeignKey(Host, models.CASCADE, related_name="load_records")
     user = models.CharField(max_length=100)

@@ -112,7 +112,8 @@ def guard_options(admit: AdmitList, *, epoch: int, spool: str = "", inline: bool
 
 def guard_plugin_files() -> dict[str, str]:
     """The guard itself, by path from its root, without its tests."""
-    paths = [GUARD_SOURCE / ".claude-plugin/plugin.json", *sorted((GUARD_SOURCE / "hooks").iterdir())]
+    paths = [GUARD_SOURCE / name for name in (".claude-plugin/plugin.json", "types/index.d.ts")]
+    paths += sorted((GUARD_SOURCE / "hooks").iterdir())
     return {path.relative_to(GUARD_SOURCE).as_posix(): path.read_text(encoding="utf-8") for path in paths}
 
 

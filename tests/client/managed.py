@@ -51,4 +51,4 @@ def sideload(host, plugins):
 
 
 def load_records(host):
-    return [record for path in host.path(SPOOL).iterdir() for record in json.loads(path.read_text())["records"]]
+    return [record for path in host.path(SPOOL).glob("*.json") for record in json.loads(path.read_text())["records"]]

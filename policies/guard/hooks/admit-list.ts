@@ -21,6 +21,8 @@ export type AdmitList = {
   plugins: Record<string, Listing>
   revoked: Release[]
   blocked: string[]
+  /** What the admin wrote for developers, by revoked digest or by the name of a plugin revoked as a whole. */
+  messages?: Record<string, string>
   exceptions: { plugin: string; digest: string; expires: number }[]
   exemptAuthors: boolean
   exemptModuleless: boolean

@@ -55,6 +55,19 @@ export async function servedDigest($: EngineInterface, { id, root, isListed }: C
   return digest
 }
 
+/** Removes what is remembered of these plugins. Resolves to the copies of them that this user has had. */
+export async function forgetDigests($: EngineInterface, ids: string[]): Promise<{ plugin: string; digest: string }[]> {
+  const copies = []
+  for (const key of ids.length ? await $.store.keys().catch(() => []) : []) {
+    const [kind, plugin = ''] = key.split(' ')
+    if (kind !== 'digest' || !ids.includes(plugin)) continue
+    const remembered = (await $.store.get(key).catch(() => undefined)) as Remembered | undefined
+    if (remembered) copies.push({ plugin, digest: remembered.digest })
+    await $.store.delete(key).catch(() => undefined)
+  }
+  return copies
+}
+
 function isSpent({ files, bytes }: Allowance): boolean {
   return files < 0 || bytes < 0
 }

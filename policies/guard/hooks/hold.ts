@@ -1,7 +1,8 @@
 // Holding each mod to the programs and hosts that were approved for its release.
 import type { EngineInterface, HttpInit, NextOrigin, On } from 'claude-code'
 import type { Release, Settings } from './admit-list'
-import { type Load, record, writeRecords } from './records'
+import { record, writeRecords } from './records'
+import type { Load } from './run'
 
 type Held = { load: Load; root: string; release: Release }
 
@@ -60,7 +61,7 @@ export function registerHold(on: On, settings: Settings) {
   }).catch(($, e, next) => (mayGoOn(next.origin, next.called) ? next(e) : UNCHECKED))
 }
 
-/** The client and its built-in mods are never held. A call that outlives its load carries only a name. */
+/** The held mod that made a call, if any. A call made after its mod was unloaded has a name but no `pluginId`. */
 function heldMod({ plugin, pluginId, tier }: NextOrigin): Held | undefined {
   if (tier === 'core' || tier === 'builtin') return undefined
   return pluginId ? held.get(pluginId) : [...held.values()].find(({ load }) => load.name === plugin)
@@ -82,7 +83,7 @@ async function checkHost($: EngineInterface, settings: Settings, origin: NextOri
 
 async function deny($: EngineInterface, settings: Settings, { load }: Held, reason: string, target: string) {
   const enforcing = settings.mode !== 'monitor'
-  record($, settings.spool, { ...load, verdict: enforcing ? 'denied' : 'would-deny', reason, detail: target })
+  await record($, settings.spool, { ...load, verdict: enforcing ? 'denied' : 'would-deny', reason, detail: target })
   await writeRecords($, settings.spool) // the session may be about to end
   return enforcing ? { deny: `the ${reason} ${target} was not approved for ${load.plugin}` } : undefined
 }

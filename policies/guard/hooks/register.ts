@@ -1,50 +1,78 @@
 import type { EngineInterface, On, PluginOptions, PluginRegisterInput } from 'claude-code'
-import { type Settings, listingOf, readAdmitList } from './admit-list'
+import { type AdmitList, type Settings, listingOf, readAdmitList } from './admit-list'
 import { servedDigest } from './digest'
 import { registerHold, rememberLoad } from './hold'
-import { footprintOf, record, writeRecords } from './records'
+import { type Obstacle, noteBuilt, obstacleTo } from './modules'
+import { explain, tellOfBans, tellOnce } from './notices'
+import { footprintOf, record, startHeartbeat, writeRecords } from './records'
+import { noteSession, thisRun } from './run'
 import { noteStale, updateStale } from './update'
-import { type Verdict, explain, hasModule, judge } from './verdict'
+import { type Verdict, hasModule, isEnforced, judge } from './verdict'
 
-const told = new Set<string>()
+const GUARD_ID = 'modgate-guard@modgate'
 
 export function register(on: On, options: PluginOptions) {
   const settings = options as Settings
   const enforcing = settings.mode !== 'monitor'
 
+  on('engine.create', ($, e, next) => {
+    noteBuilt(e.plugins)
+    return next(e)
+  })
+
   on('plugin.register', async ($, e, next) => {
+    const obstacle = obstacleTo(e)
     if (e.tier === 'builtin') return next(e)
-    const refusal = await check($, e, settings)
-    if (refusal) return enforcing ? { refuse: refusal } : next(e)
-    // Answering here is what takes an approved mod past sec-default, which would leave its module out.
-    return e.tier === 'user' && hasModule(e) ? { allow: true } : next(e)
+    const refusal = await check($, e, settings, obstacle)
+    if (refusal) return { refuse: refusal }
+    // Answering here takes an approved mod past sec-default, which would leave its module out. Monitor mode passes
+    // every plugin on, so that rules which the host had before still apply.
+    return enforcing && e.tier === 'user' && hasModule(e) ? { allow: true } : next(e)
   }).catch(($, e, next) =>
-    next.called || !enforcing || e.tier === 'builtin' ? next(e) : { refuse: explain(e.provenance, 'error') },
+    next.called || !enforcing || e.tier === 'builtin'
+      ? next(e)
+      : { refuse: explain({ plugin: e.provenance, name: e.name, digest: '' }, 'error') },
   )
 
   // Updates wait until here, so that a slow server cannot keep a revoked mod running. A new epoch raises this again.
   on('session.start', async ($, e, next) => {
+    await takeStock($, settings)
     await writeRecords($, settings.spool)
+    startHeartbeat($, settings.spool)
     await updateStale($, e.isInteractive)
     return next(e)
   }).catch(($, e, next) => next(e))
 
+  // After `/clear` and `/resume` the client goes on under another session id, and raises no `session.start`.
+  on('classic.SessionStart', async ($, e, next) => {
+    noteSession(await thisRun($), e.session_id)
+    if (e.source !== 'startup') await writeRecords($, settings.spool)
+    return next(e)
+  }).catch(($, e, next) => next(e))
+
+  on('session.end', async ($, e, next) => {
+    const result = await next(e) // the other mods run until their own hooks for this event return
+    if (e.reason === 'clear' || e.reason === 'resume') return result
+    const run = await thisRun($)
+    run.ended = Date.now()
+    await writeRecords($, settings.spool)
+    return result
+  })
+
   if (settings.hold) registerHold(on, settings)
 }
 
-/** Judges and records a plugin. Resolves to the reason for refusing it, if there is one. */
-async function check($: EngineInterface, plugin: PluginRegisterInput, settings: Settings): Promise<string | undefined> {
+/** Judges and records a plugin. Resolves to the reason for refusing it, if it is to be refused. */
+async function check($: EngineInterface, plugin: PluginRegisterInput, settings: Settings, obstacle?: Obstacle) {
   const id = plugin.provenance
-  const enforcing = settings.mode !== 'monitor'
   let verdict: Verdict
-  let server = ''
+  let list: AdmitList | undefined
   try {
-    const list = await readAdmitList($, settings)
+    list = await readAdmitList($, settings)
     const releases = listingOf(list, id)?.releases ?? []
-    server = list.server
     const copy = { id, root: plugin.root, isListed: releases.length > 0 }
     verdict = await judge(plugin, list, settings.mode, skipped => servedDigest($, copy, skipped))
-    if (enforcing && copy.isListed && ['changed', 'revoked'].includes(verdict.reason)) {
+    if (copy.isListed && ['changed', 'revoked'].includes(verdict.reason) && isEnforced(verdict, settings.mode)) {
       noteStale(id, plugin.version, [verdict.digest, ...releases.map(({ digest }) => digest)].join())
     }
   } catch (error) {
@@ -53,14 +81,32 @@ async function check($: EngineInterface, plugin: PluginRegisterInput, settings: 
 
   const { digest, reason, detail = '' } = verdict
   const load = { plugin: id, name: plugin.name, version: plugin.version ?? '', tier: plugin.tier, digest }
-  const outcome = verdict.admitted ? 'loaded' : enforcing ? 'refused' : 'would-refuse'
-  if (outcome !== 'refused') rememberLoad(load, plugin.root, verdict.release)
-  record($, settings.spool, { ...load, verdict: outcome, reason, detail, footprint: footprintOf(plugin) })
-  if (verdict.admitted) return undefined
+  const fact = { ...load, reason, detail, footprint: footprintOf(plugin), root: plugin.root }
+  if (!verdict.admitted && isEnforced(verdict, settings.mode)) {
+    const refusal = explain(load, verdict.reason, list)
+    tellOnce($, await thisRun($), load, verdict.reason, `${refusal} ${detail}`.trim())
+    await record($, settings.spool, { ...fact, verdict: 'refused' }).catch(() => undefined)
+    return refusal
+  }
+  rememberLoad(load, plugin.root, verdict.release)
+  if (!verdict.admitted) await record($, settings.spool, { ...fact, verdict: 'would-refuse' })
+  else if (obstacle) await record($, settings.spool, { ...fact, ...obstacle, verdict: 'not-run' })
+  else await record($, settings.spool, { ...fact, verdict: 'loaded' })
+  return undefined
+}
 
-  const refusal = explain(id, verdict.reason, server)
-  // The client itself shows only "mod off", and may ask about one plugin several times.
-  if (!told.has(refusal)) $.ui.log(`${refusal} ${detail}`.trim(), { to: enforcing ? 'transcript' : 'debug' })
-  told.add(refusal)
-  return refusal
+/** Notes which plugins the policy requires, and tells the user of those that it has taken away. Never rejects. */
+async function takeStock($: EngineInterface, settings: Settings): Promise<void> {
+  const run = await thisRun($)
+  try {
+    const { enabledPlugins = {} } = await $.settings.read({ source: 'policy' })
+    const switches = Object.entries(enabledPlugins as Record<string, unknown>)
+    const switched = (to: boolean) => switches.flatMap(([id, value]) => (value === to && id !== GUARD_ID ? [id] : []))
+    run.required ??= switched(true)
+    await tellOfBans($, run, await readAdmitList($, settings), switched(false))
+    run.error = undefined
+  } catch (error) {
+    run.required ??= []
+    run.error = String(error)
+  }
 }

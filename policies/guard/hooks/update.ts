@@ -5,7 +5,7 @@ import { splitId } from './admit-list'
 const TIMEOUT_MS = 15_000
 const RETRY_MS = 10 * 60_000
 
-/** `state` names the copy and the releases on offer. While it stays the same, so would the outcome of an update. */
+/** `state` is the copy's digest and those of the approved releases. An update is tried once for each state. */
 type Stale = { version: string | undefined; state: string }
 type Attempt = { state: string; retryAt?: number }
 
@@ -19,7 +19,8 @@ export function noteStale(id: string, version: string | undefined, state: string
 
 export async function updateStale($: EngineInterface, isInteractive: boolean): Promise<void> {
   if (!waiting.size) return
-  // A headless session may end at any moment, so it waits. It refuses a reload, so the new copy serves the next one.
+  // A headless session could exit in the middle of an update, so its start waits for the update. The client does not
+  // let a mod reload plugins there, so the new copy first runs in the next session.
   if (!isInteractive) return void (await updateWaiting($))
   $.clock.after(0, async () => {
     if (await updateWaiting($)) await $.command.run({ command: 'reload-plugins' })

@@ -1,4 +1,4 @@
-// Whether a plugin may load, and what its user is told if not.
+// Whether a plugin may load. policies/policy/verdict.py gives the same verdicts, and tests/cases.ts tests both.
 import type { PluginRegisterInput } from 'claude-code'
 import { type AdmitList, type Mode, type Release, listingOf, splitId } from './admit-list'
 
@@ -9,13 +9,28 @@ export type Verdict = { digest: string; release?: Release; detail?: string } & (
   | { admitted: false; reason: Refusal }
 )
 
+export type Copy = { plugin: string; name: string; digest: string }
+
 /** Hashes the plugin without the given paths. */
 type Hasher = (skipped: string[]) => Promise<string>
 
 const OWN_WORK = ['inline', 'skills-dir']
 
+/** Clients before 2.1.358 give no `provides`, and ask only about plugins that have a module. */
 export function hasModule(plugin: PluginRegisterInput): boolean {
-  return plugin.provides.modules.length > 0
+  return !plugin.provides || plugin.provides.modules.length > 0
+}
+
+/** Why a copy is refused in every mode, if it is. A ban holds even where the list still approves the same bytes. */
+export function banOf({ plugin, name, digest }: Copy, list: AdmitList): 'revoked' | 'blocked' | undefined {
+  if (list.revoked.some(release => release.digest === digest)) return 'revoked'
+  const names = [plugin, splitId(plugin).name, name].map(text => text.toLowerCase())
+  return list.blocked.some(entry => names.includes(entry.toLowerCase())) ? 'blocked' : undefined
+}
+
+/** Whether a refusal is carried out. Monitor mode carries out bans alone, and only records the rest. */
+export function isEnforced({ reason }: Verdict, mode: Mode): boolean {
+  return mode !== 'monitor' || reason === 'revoked' || reason === 'blocked'
 }
 
 export async function judge(plugin: PluginRegisterInput, list: AdmitList, mode: Mode, hash: Hasher): Promise<Verdict> {
@@ -26,10 +41,9 @@ export async function judge(plugin: PluginRegisterInput, list: AdmitList, mode: 
   const refuse = (reason: Refusal): Verdict => ({ ...copy, admitted: false, reason })
   const isNamed = (name: string) => name === id || name === splitId(id).name
 
-  if (list.blocked.some(name => isNamed(name) || name === plugin.name)) return refuse('blocked')
-  // The same bytes may be revoked in one marketplace and still approved in another.
-  if (!copy.release && list.revoked.some(({ digest }) => digest === copy.digest)) return refuse('revoked')
-  // Outside `user` a module outranks the deny rules. Only a promotion of these very bytes allows that.
+  const ban = banOf({ plugin: id, name: plugin.name, digest: copy.digest }, list)
+  if (ban) return refuse(ban)
+  // A module outside the `user` tier can overrule deny rules, so it must have been promoted to that tier.
   const outranks = hasModule(plugin) && plugin.tier !== 'user'
   if (outranks && plugin.tier !== listing?.tier) return refuse('tier')
   if (copy.release && listing?.tier !== 'user') return admit('promoted')
@@ -66,18 +80,4 @@ async function identify(
     if ((await digestWithout(release.skipped)) === release.digest) return { digest: release.digest }
   }
   return { digest: await digestWithout() }
-}
-
-export function explain(id: string, reason: Refusal, server = ''): string {
-  const why = {
-    unapproved: 'your organization has not approved it',
-    changed: 'this copy is not an approved release. If you edited it, uninstall it and install it again',
-    revoked: 'your organization revoked this release',
-    blocked: 'your organization blocks it',
-    tier: 'it would run with more authority than your organization gave it',
-    lockdown: 'this machine is in lockdown, where only promoted mods run',
-    error: 'the guard could not check it. Tell your administrator',
-  }[reason]
-  const link = `${server}/catalog/request/?plugin=${encodeURIComponent(splitId(id).name)}`
-  return `${id} was not loaded: ${why}.${server ? ` Request it: ${link}` : ''}`
 }

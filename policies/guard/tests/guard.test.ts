@@ -73,6 +73,23 @@ test('a held mod cannot start another program', given({ hold: true }, { programs
   expect(world.said.join()).toContain(`the program git was not approved for ${ID}`)
 })
 
+test('the guard reports that it ran, with what the policy required', given(), async ($, on) => {
+  const world = host(on)
+  await start($)
+  const facts = { sessions: ['session'], required: ['standard@approved'], config_folder: '/home/dev/.claude' }
+  expect(world.reports).toEqual([expect.objectContaining(facts)])
+})
+
+const revoked = admitList({ revoked: [{ digest: DIGEST }], messages: { [DIGEST]: 'Rotate your token.' } })
+for (const mode of ['monitor', 'enforce']) {
+  const options = { admit: JSON.stringify(revoked), mode }
+  test(`${mode} refuses a revoked release, with the message`, given(options), async ($, on) => {
+    const world = host(on)
+    expect(await start($)).toContain('refused by modgate-guard')
+    expect(world.said.join()).toContain('revoked this release. Your administrator says: Rotate your token.')
+  })
+}
+
 describe('failure', () => {
   for (const admit of ['{', '{"format": 2}', '{"format": 1}', 'file']) {
     test(`an unreadable list (${admit}) refuses`, given({ admit }), async ($, on) => {

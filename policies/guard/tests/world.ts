@@ -22,6 +22,7 @@ export function host(on: On, files: Record<string, string> = FILES) {
   const world = {
     written: new Promise<void>(resolve => (wrote = resolve)),
     records: [] as unknown[],
+    reports: [] as unknown[],
     said: [] as string[],
     passedOn: [] as string[],
     diskFails: false,
@@ -30,12 +31,16 @@ export function host(on: On, files: Record<string, string> = FILES) {
   mock.store(on)
   const clock = mock.clock(on)
   on('session.version', () => ({ value: { version: '2.1.358' } }))
+  on('session.id', () => ({ value: 'session' }))
+  on('env.get', (_, e) => ({ value: e.name === 'HOME' ? '/home/dev' : undefined }))
+  on('settings.read', () => ({ value: { enabledPlugins: { 'standard@approved': true } } }))
   on('session.start', (_, e) => ({ cwd: e.cwd }))
   on('plugin.register', (_, e) => (world.passedOn.push(e.provenance), { allow: true }))
   on('ui.log', (_, e) => (e.to === 'debug' || world.said.push(e.text), { value: undefined }))
   on('fs.write', (_, e) => {
     if (world.spoolFails) return { deny: 'disk full' }
-    world.records.push(...JSON.parse(e.text).records)
+    if (e.path.endsWith('.session')) world.reports.push(JSON.parse(e.text))
+    else world.records = JSON.parse(e.text).records
     wrote()
     return { value: undefined }
   })

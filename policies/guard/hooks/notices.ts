@@ -1,0 +1,51 @@
+// What the user is told when a plugin is refused or stopped.
+import type { EngineInterface } from 'claude-code'
+import { type AdmitList, splitId } from './admit-list'
+import { forgetDigests } from './digest'
+import { type Run, noteStopped, running } from './run'
+import { type Copy, type Refusal, banOf } from './verdict'
+
+const WHY: Record<Refusal, string> = {
+  unapproved: 'your organization has not approved it',
+  changed: 'this copy is not an approved release. If you edited it, uninstall it and install it again',
+  revoked: 'your organization revoked this release',
+  blocked: 'your organization blocks it',
+  tier: 'it would run with more authority than your organization gave it',
+  lockdown: 'this machine is in lockdown, where only promoted mods run',
+  error: 'the guard could not check it. Tell your administrator',
+}
+
+/** The reason, followed by the admin's message if a revocation has one, or else by where to ask for the plugin. */
+export function explain({ plugin, digest }: Copy, reason: Refusal, list?: AdmitList, what = 'was not loaded'): string {
+  const { name } = splitId(plugin)
+  const messages = new Map(Object.entries(list?.messages ?? {}))
+  const message = ['revoked', 'blocked'].includes(reason) && (messages.get(digest) ?? messages.get(name))
+  const link = list?.server && `Request it: ${list.server}/catalog/request/?plugin=${encodeURIComponent(name)}`
+  const advice = message ? `Your administrator says: ${message}` : link
+  return `${plugin} ${what}: ${WHY[reason]}.${advice ? ` ${advice}` : ''}`
+}
+
+/** The client itself shows only "mod off". It may ask about one copy several times, and the user is told once. */
+export function tellOnce($: EngineInterface, run: Run, copy: Copy, reason: Refusal, text: string) {
+  const key = [copy.plugin, copy.digest, reason].join()
+  if (run.told.includes(key)) return
+  run.told.push(key)
+  $.ui.log(text)
+}
+
+/**
+ * Tells of revoked and blocked plugins that the client will not ask about again: one that the policy has switched off,
+ * or whose files it has replaced. That covers those running now, and those that this user ran in earlier sessions.
+ */
+export async function tellOfBans($: EngineInterface, run: Run, list: AdmitList, switchedOff: string[]): Promise<void> {
+  const earlier = (await forgetDigests($, switchedOff)).map(copy => ({ ...copy, name: splitId(copy.plugin).name }))
+  const tell = (copy: Copy, what?: string) => {
+    const ban = banOf(copy, list)
+    if (ban) tellOnce($, run, copy, ban, explain(copy, ban, list, what))
+  }
+  for (const fact of running(run)) {
+    tell(fact, 'was stopped')
+    if (switchedOff.includes(fact.plugin)) noteStopped(run, fact.plugin)
+  }
+  for (const copy of earlier) tell(copy)
+}
