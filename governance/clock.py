@@ -10,7 +10,7 @@ from typing import NamedTuple, Self
 
 # How far the clocks of two nodes may differ. A stored time further ahead than this was written by a wrong clock.
 SKEW = timedelta(minutes=1)
-SMALLEST_JUMP = timedelta(minutes=15)
+SMALLEST_JUMP = timedelta(minutes=3)
 DOUBTED_FOR = timedelta(days=7)
 
 
@@ -44,6 +44,11 @@ class Clock:
             if jump.age < DOUBTED_FOR.total_seconds():
                 times.append(times[-1] - timedelta(seconds=jump.size))
         return times
+
+    @property
+    def steady_for(self) -> timedelta:
+        """How long the server has run since the last jump."""
+        return timedelta(seconds=self.jumps[-1].age) if self.jumps else DOUBTED_FOR
 
     @property
     def has_returned(self) -> bool:

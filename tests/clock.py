@@ -16,7 +16,7 @@ class ServerClock:
     def jump(self, **amount):
         self.offset += timedelta(**amount)
 
-    def run_for(self, step=timedelta(minutes=10), **amount):
+    def run_for(self, step=timedelta(minutes=2), **amount):
         """Lets time pass with the server running."""
         left = timedelta(**amount)
         while left:

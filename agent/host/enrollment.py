@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from agent.errors import AgentError
-from agent.host import git_credentials, install
+from agent.host import git_credentials, identity, install
 from agent.host.layout import Layout
 from agent.host.server import Server, check_url
 from agent.host.state import NotEnrolled, State, load, locked, save, state_file
@@ -27,7 +27,12 @@ def enroll(layout: Layout, url: str, token: str, *, name: str = "", ca_file: Pat
         previous = _enrollment(layout)
         # The old token lets the server keep this host's history, but is shown to no other server.
         previous_token = previous.token if previous and previous.server == server.url else ""
-        reply = server.post("enroll", {"name": name or socket.gethostname(), "previous_token": previous_token})
+        claim = {
+            "previous_token": previous_token,
+            "previous_git_token": git_credentials.stored_token(layout, server.url),
+            "machine": identity.this_machine(layout)._asdict(),
+        }
+        reply = server.post("enroll", {"name": name or socket.gethostname(), **claim})
         given = reply.fields("host", "group", "key", "token", "git_token", "git_url")
         if key and given["key"] != key:
             raise AgentError("The server's signing key is not the one given with --key. Nothing was changed here.")
@@ -44,6 +49,8 @@ def uninstall(layout: Layout) -> bool:
         return False
     with locked(layout):
         if state := _enrollment(layout):
+            with suppress(AgentError, OSError):  # a clone leaves in its own name
+                state = identity.check_in(layout, state)
             try:
                 Server(state.server, state.token, state.ca_certificates).post("leave", {})
             except AgentError as error:

@@ -1,6 +1,7 @@
 """Gives every user's git the host's read-only token, for the server's git URLs alone."""
 
 import os
+import re
 import stat
 import sys
 from pathlib import Path
@@ -38,6 +39,13 @@ def install(layout: Layout, state: State) -> None:
     for config, git in _SYSTEM_CONFIGS[layout.system].items():
         if not git or layout.path(git).exists():
             _set_include(layout, layout.path(config), wanted=True)
+
+
+def stored_token(layout: Layout, server: str) -> str:
+    """Returns the git token that an earlier enrolment with this server left, or an empty string."""
+    text = layout.git_config.read_text("latin-1") if layout.git_config.exists() else ""
+    found = re.search(r"Bearer ([\w-]+)", text)
+    return found[1] if found and _quoted(f"{server}/git/") in text else ""
 
 
 def remove(layout: Layout) -> None:

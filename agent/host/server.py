@@ -27,6 +27,10 @@ class ServerError(AgentError):
     """The server could not be reached, or refused."""
 
 
+class NoAccess(ServerError):
+    """The server does not accept the token."""
+
+
 @dataclass(frozen=True)
 class Reply:
     status: int
@@ -120,7 +124,8 @@ class Server:
         except (OSError, urllib3.exceptions.HTTPError) as error:
             raise ServerError(f"Cannot reach {self.url}: {_cause(error)}") from error
         if reply.status not in (200, 304):
-            raise ServerError(f"{self.url} answered {reply.status}: {_explanation(reply)}")
+            failure = NoAccess if reply.status == 401 else ServerError
+            raise failure(f"{self.url} answered {reply.status}: {_explanation(reply)}")
         return reply
 
 

@@ -15,9 +15,10 @@ from agent import __version__
 from agent.errors import AgentError
 from agent.host import disk, git_credentials, install, spool
 from agent.host.download import Offer, download
+from agent.host.identity import CheckIns
 from agent.host.layout import Layout
 from agent.host.observation import observe
-from agent.host.server import Server, ServerError, check_url
+from agent.host.server import NoAccess, Server, ServerError, check_url
 from agent.host.state import NotEnrolled, load, locked, save
 from agent.host.waiting import Polled, wait_for_news
 from agent.protocol.bundle import Bundle, BundleError, verify_assignment
@@ -56,6 +57,7 @@ class Agent:
         self._installed: list[Record] | None = None
         self._open_records: dict[Path, str] = {}  # as in `spool.collect`
         self._receipt_due = 0.0
+        self._check_ins = CheckIns(layout)
         self._poll_failed = False
         self._polled: Polled | None = None  # an answer that came while waiting for this round
         self._held: Bundle | None = None  # the last one accepted
@@ -88,13 +90,15 @@ class Agent:
             self.server = Server(self.state.server, self.state.token, self.state.ca_certificates)
             failures: list[str] = []
             self._polled = polled
-            for step in (self._repair, self._update, self._give_git_access):
+            for step in (self._repair, self._check_in, self._update, self._give_git_access):
                 try:
                     step()
                 except (AgentError, OSError) as error:
                     failures.append(str(error))
                     if isinstance(error, ServerError):
                         self._receipt_due = 0.0
+                    if isinstance(error, NoAccess):  # a clone of this machine may have uninstalled or enrolled
+                        self._check_ins.repeat_soon()
             try:
                 self._report(failures[0] if failures else "")
             except (AgentError, OSError) as error:
@@ -116,6 +120,12 @@ class Agent:
         if bundle and install.apply(self.layout, bundle, self.state):
             log.warning("Repaired bundle %s: its files had been changed, or were not all in place.", bundle.serial)
         self._applied = bundle
+
+    def _check_in(self) -> None:
+        before, self.state = self.state, self._check_ins.run(self.state)
+        if self.state.token != before.token:
+            self.server = Server(self.state.server, self.state.token, self.state.ca_certificates)
+            self._receipt_due = 0.0
 
     def _update(self) -> None:
         # A first round may be a person's `sync` right after a change, which the server's cache could still miss.
@@ -189,7 +199,8 @@ class Agent:
             if not (due or batch.records or receipt != self.receipt or installed != self._installed):
                 return
             news = {"loads": batch.records, "installed": installed if due or installed != self._installed else None}
-            git_url = self.server.post("receipt", receipt | news).fields("git_url")["git_url"]
+            sent = {"sent_at": time.time_ns() // 1_000_000}
+            git_url = self.server.post("receipt", receipt | news | sent).fields("git_url")["git_url"]
             batch.discard()
             self._open_records |= batch.still_open
             self.receipt, self._installed = receipt, installed
@@ -203,7 +214,7 @@ class Agent:
 
     def _describe(self, error: str) -> Record:
         """Confirms a bundle only if all of it is on disk now."""
-        bundle = self._applied
+        bundle = self._applied if self._check_ins.may_confirm else None
         return {
             "group": bundle.group if bundle else "",
             "serial": bundle.serial if bundle else 0,

@@ -73,6 +73,7 @@ def clean_receipt(raw: Any) -> Record:
     installs = (clean_install(item) for item in listed(raw, "installed")[:MAX_INSTALLED])
     return {
         **_texts(raw, group=64, system=20, agent_version=64, client_version=64, session_client_version=64, error=500),
+        "sent_at": whole_number(raw.get("sent_at")),  # by the host's clock, so that the server can correct its times
         "serial": whole_number(raw.get("serial")),
         "overrides": [clean_text(cause, 500) for cause in listed(raw, "overrides")[:MAX_OVERRIDES]],
         "gaps": [clean_gap(gap) for gap in listed(raw, "gaps")[:MAX_GAPS]],

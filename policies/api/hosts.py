@@ -52,6 +52,7 @@ class HostSerializer(serializers.ModelSerializer[Host]):
         model = Host
         fields = (
             *("id", "name", "group", "status", "desired_serial", "confirmed_serial", "confirmed_at", "overrides"),
+            *("access_revoked", "uninstalled_at", "cloned_from"),
             *("gaps", "no_session_yet", "last_session_at", "session_client_version", "leftovers"),
             *("error", "system", "agent_version", "client_version", "last_seen_at", "enrolled_at", "cut_off_at"),
         )

@@ -30,7 +30,7 @@ class LoadRecordSerializer(serializers.ModelSerializer[LoadRecord]):
 class LoadRecordViewSet(mixins.ListModelMixin, ApiViewSet):
     """The guard's verdicts: one row per host, user, copy of a plugin and verdict."""
 
-    queryset = inventory.with_release(LoadRecord.objects.select_related("host"))
+    queryset = inventory.with_release(inventory.of_listed_hosts().select_related("host"))
     serializer_class = LoadRecordSerializer
     filterset_class = LoadRecordFilter
     ordering_fields = ("id", "first_at", "last_at")

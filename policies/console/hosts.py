@@ -38,7 +38,7 @@ class HostTable(Table):
         return value
 
     def render_status(self, record: Any, value: str) -> str:
-        extra = badge("access revoked") if record.cut_off_at else badge("error", "bad") if record.error else ""
+        extra = badge(record.departure) if record.cut_off_at else badge("error", "bad") if record.error else ""
         untried = badge("no session yet") if record.no_session_yet else ""
         return format_html("{} {} {}", badge(value), untried, extra)
 

@@ -128,7 +128,7 @@ class InventoryPage(InventoryTab):
 
 class LoadRecordsPage(InventoryTab):
     subtitle = "The guard's verdicts, for each host and user."
-    queryset = inventory.with_release(LoadRecord.objects.select_related("host"))
+    queryset = inventory.with_release(inventory.of_listed_hosts().select_related("host"))
     table_class = LoadRecordTable
     filterset_class = LoadRecordFilter
 

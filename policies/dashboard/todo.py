@@ -9,11 +9,10 @@ from django.template.defaultfilters import pluralize
 from django.urls import reverse
 from django.utils import timezone
 
-from marketplace.models import PluginRequest, Review, Revocation, Source, State, Waiver
-from policies.incidents.confirmation import unconfirmed_hosts
+from marketplace.models import PluginRequest, Review, Source, State, Waiver
+from policies.incidents.confirmation import open_incidents
 from policies.models import Host, HostGroup, LostRevocation, Status
 
-RECENT_INCIDENTS = timedelta(days=14)
 EXPIRING_SOON = timedelta(days=14)
 
 
@@ -36,7 +35,6 @@ def needs(fleet: Mapping[str, int]) -> list[Need]:
     """The most pressing first. `fleet` is the number of hosts with each status."""
     now = timezone.now()
     queue = Review.objects.queue().aggregate(all=Count("pk"), widening=Count("pk", filter=Q(widens=True)))
-    incidents = unconfirmed_hosts(Revocation.objects.filter(created_at__gt=now - RECENT_INCIDENTS).only("pk"))
     groups = list(HostGroup.objects.only("publish_error", "warnings", "candidate"))
     found = [
         _need(
@@ -48,8 +46,15 @@ def needs(fleet: Mapping[str, int]) -> list[Need]:
         ),
         _need(
             "unconfirmed-incidents",
-            sum(map(bool, incidents.values())),
-            "recent revocation is,recent revocations are|not yet confirmed by every host",
+            len(open_incidents()),
+            "revocation is,revocations are|not yet confirmed by every host",
+            f"{reverse('incidents')}?outstanding=true",
+            urgent=True,
+        ),
+        _need(
+            "revoked-servers",
+            Host.objects.active().exclude(leftover_servers="").count(),
+            "host,hosts|may still run servers of a revoked release",
             reverse("incidents"),
             urgent=True,
         ),

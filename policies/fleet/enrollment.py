@@ -1,6 +1,5 @@
 """Enrolment tokens, and letting hosts in with one."""
 
-from dataclasses import dataclass
 from datetime import datetime
 
 from django.core.exceptions import PermissionDenied
@@ -12,16 +11,10 @@ from governance.errors import Refused
 from governance.events import Event
 from governance.keys import hash_token, new_token
 from governance.write_lock import exclusive
-from policies.fleet.credentials import HOST_GIT_PREFIX
+from policies.fleet import feed, identity
+from policies.fleet.identity import NO_CLAIM, Claim, Enrolled
 from policies.fleet.membership import access_changed, host_actor
 from policies.models import EnrollmentToken, Host, HostGroup
-
-
-@dataclass(frozen=True)
-class Enrolled:
-    host: Host
-    token: str
-    git_token: str
 
 
 @exclusive()
@@ -53,8 +46,8 @@ def revoke_token(actor: Actor, token: EnrollmentToken) -> None:
 
 
 @exclusive()
-def enroll(secret: str, name: str, previous_token: str = "") -> Enrolled:
-    """A host that shows its previous token keeps its record, and that token stops working."""
+def enroll(secret: str, name: str, claim: Claim = NO_CLAIM) -> Enrolled:
+    """Returns the host and its new tokens. One that `claim` shows to be a known host keeps its id and history."""
     token = EnrollmentToken.objects.select_related("group").filter(token_hash=hash_token(secret)).first()
     if not token:
         raise PermissionDenied("This is not an enrolment token of this server.")
@@ -65,12 +58,12 @@ def enroll(secret: str, name: str, previous_token: str = "") -> Enrolled:
         raise Refused("The host needs a name.")
     EnrollmentToken.objects.filter(pk=token.pk).update(uses=F("uses") + 1)
 
-    host = Host.objects.active().filter(token_hash=hash_token(previous_token)).first() or Host()
+    host, recognised_by = identity.returning_host(name, claim) or (Host(), "")
     if host.pk:
         access_changed()
-    agent_token, host.token_hash = new_token("mga")
-    git_token, host.git_token_hash = new_token(HOST_GIT_PREFIX)
-    host.name, host.group, host.enrollment_token, host.last_seen_at = name, token.group, token, timezone.now()
-    host.save()
-    record(host_actor(host), Event.HOST_ENROLL, host, after={"group": token.group.name, "enrollment_token": token.pk})
-    return Enrolled(host, agent_token, git_token)
+    host.name, host.group, host.enrollment_token = name, token.group, token
+    enrolled = identity.admit(host, claim.machine)
+    details = {"group": token.group.name, "enrollment_token": token.pk, "recognised_by": recognised_by}
+    record(host_actor(host), Event.HOST_ENROLL, host, after=details)
+    feed.append([feed.entry(Event.HOST_ENROLLED, host.pk, host.name, **details)])
+    return enrolled

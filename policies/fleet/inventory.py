@@ -10,7 +10,12 @@ from policies.models import Host, LoadRecord, Verdict
 
 def of_active_hosts() -> QuerySet[LoadRecord]:
     """Leaves out the few hosts that are cut off, which is much quicker than joining the rest."""
-    return LoadRecord.objects.exclude(host__in=Host.objects.exclude(cut_off_at=None))
+    return LoadRecord.objects.exclude(host__in=Host.with_deleted.exclude(cut_off_at=None))
+
+
+def of_listed_hosts() -> QuerySet[LoadRecord]:
+    """Leaves out deleted hosts, whose records are kept only for incidents."""
+    return LoadRecord.objects.exclude(host__in=Host.with_deleted.exclude(last_incident=None).exclude(deleted_at=None))
 
 
 def with_release(records: QuerySet[LoadRecord]) -> QuerySet[LoadRecord]:

@@ -1,13 +1,17 @@
-"""Moving a host between groups, cutting it off, and forgetting it."""
+"""Moving a host between groups, and the ways in which it leaves the fleet."""
 
 from uuid import uuid4
 
+from django.db.models import F, Max
 from django.utils import timezone
 
 from governance.audit.log import Actor, record, save_changes
 from governance.errors import Conflict
 from governance.events import Event
+from governance.keys import hash_token
 from governance.write_lock import exclusive
+from marketplace.models import Revocation
+from policies.fleet import feed
 from policies.models import AccessVersion, Host, HostGroup
 
 
@@ -25,20 +29,45 @@ def move(actor: Actor, host: Host, group: HostGroup) -> None:
 
 
 @exclusive()
-def cut_off(actor: Actor, host: Host, action: Event = Event.HOST_CUT_OFF) -> None:
+def cut_off(actor: Actor, host: Host) -> None:
     """Ends both of the host's tokens. It keeps enforcing its last policy, and what it reported is kept."""
     host.refresh_from_db()
-    if not host.cut_off_at:
-        save_changes(actor, action, host, {"cut_off_at": timezone.now()})
-        access_changed()
+    if not host.access_revoked:
+        save_changes(actor, Event.HOST_CUT_OFF, host, {"access_revoked": True})
+        _leave(host, Event.HOST_ACCESS_REVOKED, actor)
+
+
+@exclusive()
+def uninstall(token: str) -> bool:
+    """Notes that the host with this token has removed its policy. Returns whether the token still had access.
+
+    A host whose access was revoked is heard too, or it would count as enforcing its last policy for ever.
+    """
+    host = Host.with_deleted.filter(token_hash=hash_token(token), uninstalled_at=None).first()
+    if not host:
+        return False
+    had_access, now = not host.cut_off_at, timezone.now()
+    Host.with_deleted.filter(pk=host.pk).update(uninstalled_at=now, changes=F("changes") + 1)
+    record(host_actor(host), Event.HOST_UNINSTALL, host, after={"uninstalled_at": now})
+    _leave(host, Event.HOST_UNINSTALLED, host_actor(host))
+    return had_access
 
 
 @exclusive()
 def delete(actor: Actor, host: Host) -> None:
-    """Forgets the host and all that it reported."""
-    record(actor, Event.HOST_DELETE, host, before={"group": host.group.name})
-    host.delete()
-    access_changed()
+    """Ends the host's tokens, and removes it from the lists and the inventory. Incidents keep showing it."""
+    if Host.objects.filter(pk=host.pk).update(deleted_at=timezone.now(), access_revoked=True):
+        record(actor, Event.HOST_DELETE, host, before={"group": host.group.name})
+        host.installed_plugins.all().delete()
+        _leave(host, Event.HOST_DELETED, actor)
+
+
+def _leave(host: Host, event: Event, actor: Actor) -> None:
+    latest = Revocation.objects.aggregate(id=Max("id"))["id"] or 0
+    if Host.with_deleted.filter(pk=host.pk).active().update(cut_off_at=timezone.now(), last_incident=latest):
+        access_changed()
+    host.refresh_from_db()
+    feed.append([feed.entry(event, host.pk, host.name, group=host.group.name, actor=str(actor))])
 
 
 def access_changed() -> None:

@@ -4,12 +4,16 @@ from django.db.models import Case, Count, F, Q, QuerySet, Value, When
 from django.utils import timezone
 
 from agent.protocol.report import SILENT_AFTER
+from governance.clock import SKEW
 from policies.bundles.rollout import desired
 from policies.models import Host, Status
 
 
 def is_silent() -> Q:
-    return Q(last_seen_at=None) | Q(last_seen_at__lt=timezone.now() - SILENT_AFTER) | Q(cut_off_at__isnull=False)
+    """A time in the future was written by a wrong clock, and is no sign of life."""
+    now = timezone.now()
+    unheard = Q(last_seen_at=None) | Q(last_seen_at__lt=now - SILENT_AFTER) | Q(last_seen_at__gt=now + SKEW)
+    return unheard | Q(cut_off_at__isnull=False)
 
 
 def has_had_no_session() -> Q:

@@ -18,13 +18,12 @@ from agent.protocol.bundle import Assignment
 from agent.protocol.parts import MAX_PARTS_ASKED
 from agent.protocol.report import Record, clean_receipt, clean_text
 from governance.errors import Refused, TooLarge
-from governance.events import Event
 from governance.site import git_url
 from governance.web.failures import error_body
 from governance.web.http import View, credentials, read_body
 from governance.write_lock import Busy
 from policies.bundles import signing
-from policies.fleet import downloads, enrollment, membership
+from policies.fleet import downloads, enrollment, identity, membership
 from policies.fleet.presence import presence
 from policies.fleet.receipts import store_receipts
 from policies.fleet.restores import accept_evidence
@@ -113,8 +112,7 @@ def receipt(request: HttpRequest) -> HttpResponse:
 @endpoint("POST")
 def enroll(request: HttpRequest) -> HttpResponse:
     document = _document(request)
-    name, previous_token = clean_text(document.get("name"), 255), clean_text(document.get("previous_token"), 255)
-    enrolled = enrollment.enroll(_bearer(request), name, previous_token)
+    enrolled = enrollment.enroll(_bearer(request), clean_text(document.get("name"), 255), identity.Claim.of(document))
     return JsonResponse(
         {
             "host": str(enrolled.host.pk),
@@ -125,6 +123,14 @@ def enroll(request: HttpRequest) -> HttpResponse:
             "key": signing.public_key(),
         }
     )
+
+
+@endpoint("POST")
+def check_in(request: HttpRequest) -> HttpResponse:
+    if not (clone := identity.check_in(_bearer(request), _document(request))):
+        return JsonResponse({"verdict": "same"})
+    given = {"host": str(clone.host.pk), "token": clone.token, "git_token": clone.git_token}
+    return JsonResponse({"verdict": "clone", **given})
 
 
 @endpoint("POST")
@@ -140,8 +146,8 @@ def evidence(request: HttpRequest) -> HttpResponse:
 
 @endpoint("POST")
 def leave(request: HttpRequest) -> HttpResponse:
-    host = _host(request)
-    membership.cut_off(membership.host_actor(host), host, Event.HOST_UNINSTALL)
+    if not membership.uninstall(_bearer(request)):
+        raise PermissionDenied("This host had no access left, or is not known here.")
     return JsonResponse({})
 
 

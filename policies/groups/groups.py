@@ -11,7 +11,7 @@ from governance.events import Event
 from governance.write_lock import exclusive
 from marketplace.models import DEFAULT_MARKETPLACE
 from policies.bundles.publish import Publisher
-from policies.models import DEFAULT_GROUP, EXPORT_TOKEN_PREFIX, Bundle, HostGroup
+from policies.models import DEFAULT_GROUP, EXPORT_TOKEN_PREFIX, Bundle, Host, HostGroup
 from policies.policy.document import Policy
 
 STARTING_POLICY = Policy(marketplaces=[DEFAULT_MARKETPLACE])
@@ -66,7 +66,7 @@ def delete_group(actor: Actor, group: HostGroup) -> None:
         raise Conflict(f"{group} still has {count} host{pluralize(count)}. Move them to another group first.")
     record(actor, Event.GROUP_DELETE, group, before={"name": group.name, **group.policy.to_document()})
     # Hosts that were cut off are kept for their history, and have to be somewhere.
-    group.hosts.update(group=HostGroup.default())
+    Host.with_deleted.filter(group=group).update(group=HostGroup.default())
     group.delete()
 
 

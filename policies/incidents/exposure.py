@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 
 from django.db.models import Case, Count, Max, Min, OuterRef, Q, QuerySet, Subquery, When
 
-from marketplace.models import Release, ReleaseCapability, Revocation, ServedCopy
-from policies.incidents.confirmation import with_standing
+from marketplace.models import Release, ReleaseCapability, Revocation
+from policies.fleet.revoked_copies import RevokedCopies
+from policies.incidents.confirmation import hosts_of
 from policies.models import Host, LoadRecord
-from scanner.packaging.served_digest import served_digest
 from scanner.report import Kind, Reach, Status
 
 MAX_REPORTED_COPIES = 200
@@ -29,53 +29,56 @@ class Access(NamedTuple):
 class Exposure:
     def __init__(self, revocation: Revocation) -> None:
         self.revocation = revocation
+        self._copies = RevokedCopies(revocation)
 
     @cached_property
     def releases(self) -> list[Release]:
-        return list(self.revocation.releases.select_related("plugin").defer("report"))
-
-    @cached_property
-    def _served(self) -> list[ServedCopy]:
-        return list(ServedCopy.objects.filter(review__release__in=self.releases).only("digest", "version"))
-
-    @cached_property
-    def _digests(self) -> set[str]:
-        return {copy.digest for copy in self._served} | set(map(_upstream_digest, self.releases))
+        return list(self.revocation.releases.select_related("plugin").defer("files", "report"))
 
     @cached_property
     def _records(self) -> QuerySet[LoadRecord]:
-        """Each time that it ran: as served, as its author ships it, or as an edited copy of the served one."""
-        name = self.revocation.plugin.name
-        named = Q(plugin_id__iexact=name) | Q(plugin_id__istartswith=f"{name}@")
-        if self.revocation.release_id:
-            named &= Q(version__in=[copy.version for copy in self._served])
-        elif self.revocation.lifted_at:
-            named &= Q(first_at__lt=self.revocation.lifted_at)
-        return LoadRecord.objects.filter(Q(digest__in=self._digests) | named, verdict__in=LoadRecord.RAN).order_by()
+        return LoadRecord.objects.filter(self._copies.ran).order_by()
 
     @cached_property
     def loads(self) -> QuerySet[LoadRecord]:
-        """The same records by their plugin ids, so that each query reads one short stretch of an index."""
+        """The records of the code running. Naming their plugin ids lets each query use the index on those."""
         return self._records.filter(plugin_id__in=list(self._records.values_list("plugin_id", flat=True).distinct()))
 
-    def hosts(self) -> QuerySet[Host]:
-        """With `standing`. A host that was cut off can never confirm, so it counts only if it ran the code."""
-        concerned = Host.objects.filter(Q(cut_off_at=None) | Q(pk__in=self.loads.values("host")))
-        return with_standing(concerned, self.revocation)
-
     def hosts_with_loads(self) -> QuerySet[Host]:
-        """Also with `first_loaded_at` and `last_loaded_at`. `loaded` can be filtered by."""
-        # Not `loads`: SQLite would read that whole stretch for every host, instead of the host's few records.
+        """Returns `hosts_of`, with when each ran the code and what remains of it. `loaded` can be filtered by."""
+        # Not `loads`: SQLite would read the plugin's records for every host, instead of the host's few records.
         own = self._records.filter(host=OuterRef("pk")).values("host")
+        hosts: QuerySet[Host] = hosts_of(self.revocation)
         return (
-            self.hosts()
-            .select_related("group")
+            hosts.select_related("group")
             .alias(loaded=Q(pk__in=self.loads.values("host")))
             .annotate(
                 first_loaded_at=Case(When(loaded=True, then=Subquery(own.annotate(at=Min("first_at")).values("at")))),
                 last_loaded_at=Case(When(loaded=True, then=Subquery(own.annotate(at=Max("last_at")).values("at")))),
+                **self._remains,
             )
         )
+
+    @cached_property
+    def _remains(self) -> dict[str, Q]:
+        def names_a_copy(field: str) -> Q:
+            found = (Q(**{f"{field}__contains": digest}) for digest in sorted(self._copies.digests))
+            return ~Q(**{field: ""}) & Q(*found, _connector=Q.OR) if self._copies.digests else Q(pk=0)
+
+        return {"files_remain": names_a_copy("leftover_files"), "servers_may_run": names_a_copy("leftover_servers")}
+
+    def leftovers(self) -> dict[str, int]:
+        """Returns on how many hosts revoked files remain, and on how many its servers may still run."""
+        hosts = hosts_of(self.revocation).exclude(leftover_files="", leftover_servers="")
+        return hosts.aggregate(**{name: Count("pk", filter=holds) for name, holds in self._remains.items()})
+
+    def windows(self, host_ids: list[int]) -> dict[int, list[dict[str, Any]]]:
+        """Returns, by host, each user's window: from the start of their first run to the end of their last."""
+        rows = self._records.filter(host__in=host_ids).order_by("user").values_list("host", "user")
+        found = defaultdict(list)
+        for host, user, first, last in rows.annotate(first=Min("first_at"), last=Max("last_at")):
+            found[host].append({"user": user, "first_at": first, "last_at": last})
+        return found
 
     def spread(self) -> dict[str, Any]:
         since = Q(last_at__gt=self.revocation.created_at)
@@ -96,7 +99,7 @@ class Exposure:
             targets[kind].add(target)
             if is_open:
                 open_ended.add(kind)
-        unscanned = self.loads.exclude(digest__in=self._digests)
+        unscanned = self.loads.exclude(digest__in=self._copies.digests)
         footprints = list(unscanned.values_list("footprint", flat=True).distinct()[:MAX_REPORTED_COPIES])
         for footprint in footprints:
             targets[Kind.ENV_READ].update(footprint.get("env", {}).get("reads", ()))
@@ -120,5 +123,9 @@ class Exposure:
             yield "Hosts also ran copies that were never scanned. Only their own reports say what those could do."
 
 
-def _upstream_digest(release: Release) -> str:
-    return served_digest({path: entry["sha256"] for path, entry in release.files.items()})
+def incidents_with_servers() -> set[int]:
+    """Returns the ids of the revocations whose servers may still run on some host."""
+    reported = Host.with_deleted.exclude(leftover_servers="").order_by().values_list("leftover_servers", flat=True)
+    digests = {digest for text in reported.distinct() for digest in text.split()}
+    revocations = Revocation.objects.select_related("plugin") if digests else ()
+    return {revocation.pk for revocation in revocations if RevokedCopies(revocation).digests & digests}

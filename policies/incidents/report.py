@@ -1,21 +1,30 @@
-"""An incident as a document, for the API and for the page's downloads alike."""
+"""An incident as a document, for the page, the API and the downloads alike."""
 
-from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from itertools import islice
 from typing import Any
 
 from django.db.models import QuerySet
 from django.utils import timezone
+from django.utils.text import capfirst
 
 from marketplace.models import Revocation
-from policies.incidents.confirmation import count_by_standing, groups_that_only_monitor
+from policies.incidents.confirmation import IncidentStatus, Tally, closures_of, tallies
 from policies.incidents.exposure import Exposure
 from policies.models import Host
 
 HOST_COLUMNS = ("id", "name", "group", "standing", "first_loaded_at", "last_loaded_at", "last_seen_at", "overrides")
+LATER_COLUMNS = ("users", "rotate", "windows", "gaps", "files_remain", "servers_may_run", "deleted_at", "closure")
+HOST_FIELDS = (
+    *("group__name" if column == "group" else column for column in HOST_COLUMNS),
+    *("gaps", "files_remain", "servers_may_run", "deleted_at"),
+)
+HOSTS_PER_QUERY = 2000
+
+Entry = dict[str, Any]
 
 
-def heading(revocation: Revocation) -> dict[str, Any]:
+def heading(revocation: Revocation, tally: Tally) -> Entry:
     return {
         "id": revocation.pk,
         "plugin": revocation.plugin.name,
@@ -24,38 +33,73 @@ def heading(revocation: Revocation) -> dict[str, Any]:
         "actor": revocation.actor,
         "created_at": revocation.created_at,
         "lifted_at": revocation.lifted_at,
+        "standings": tally,
+        "unconfirmed_hosts": tally.outstanding,
     }
 
 
-def summary(exposure: Exposure) -> dict[str, Any]:
-    return heading(exposure.revocation) | {
+def summary(exposure: Exposure) -> Entry:
+    revocation = exposure.revocation
+    return heading(revocation, tallies([revocation])[revocation.pk]) | {
         "releases": [{"id": each.pk, "version": each.version, "digest": each.digest} for each in exposure.releases],
-        "standings": count_by_standing(exposure.hosts()),
         "loaded": exposure.spread(),
+        "leftovers": exposure.leftovers(),
         "access": exposure.access()._asdict(),
-        "monitoring_groups": [group.name for group in groups_that_only_monitor()],
     }
 
 
-def full_report(exposure: Exposure) -> dict[str, Any]:
-    hosts = list(host_entries(exposure, exposure.hosts_with_loads()))
-    return summary(exposure) | {"exported_at": timezone.now(), "hosts": hosts}
+def full_report(exposure: Exposure) -> Entry:
+    return summary(exposure) | {"exported_at": timezone.now(), "hosts": list(_all_hosts(exposure))}
 
 
-def host_entries(exposure: Exposure, hosts: QuerySet[Host]) -> Iterator[dict[str, Any]]:
-    users = defaultdict(list)
-    for host, user in exposure.loads.order_by("user").values_list("host", "user").distinct():
-        users[host].append(user)
-    fields = ["group__name" if column == "group" else column for column in HOST_COLUMNS]
-    for values in hosts.values_list(*fields).iterator(chunk_size=2000):
-        yield dict(zip(HOST_COLUMNS, values, strict=True), users=users.get(values[0], []))
+def host_rows(hosts: QuerySet[Host]) -> QuerySet[Any, Any]:
+    """Returns what `host_entries` needs of `Exposure.hosts_with_loads`."""
+    rows: QuerySet[Any, Any] = hosts.values(*HOST_FIELDS)
+    return rows
 
 
-def spreadsheet_rows(exposure: Exposure, hosts: QuerySet[Host]) -> Iterator[list[object]]:
-    """A row for each host. One that loaded the code also says what to rotate there."""
+def host_entries(exposure: Exposure, rows: Iterable[Entry]) -> list[Entry]:
+    """Returns a page of `host_rows`, each with its users' windows and its closure."""
+    hosts = {row["id"]: row for row in rows}
+    windows = exposure.windows([pk for pk, host in hosts.items() if host["first_loaded_at"]])
+    closed = [pk for pk, host in hosts.items() if host["standing"] == IncidentStatus.CLOSED]
+    closures = closures_of(exposure.revocation).filter(host__in=closed).order_by("pk")
+    by_host = {row.pop("host"): row for row in map(dict, closures.values("host", "reason", "actor", "created_at"))}
+    for pk, host in hosts.items():
+        host["group"], host["gaps"] = host.pop("group__name"), [gap["cause"] for gap in host["gaps"]]
+        host["windows"], host["closure"] = windows.get(pk, []), by_host.get(pk)
+        host["users"] = [window["user"] for window in host["windows"]]
+    return list(hosts.values())
+
+
+def _all_hosts(exposure: Exposure) -> Iterator[Entry]:
+    rows = host_rows(exposure.hosts_with_loads()).iterator(HOSTS_PER_QUERY)
+    while page := list(islice(rows, HOSTS_PER_QUERY)):
+        yield from host_entries(exposure, page)
+
+
+def spreadsheet_rows(exposure: Exposure) -> Iterator[list[object]]:
+    """Yields the header, then a row for each host. One that loaded the code also says what to rotate there."""
     access = exposure.access()
-    rotate = [*access.env, *(["(any other secret)"] if access.unbounded else [])]
-    yield [*HOST_COLUMNS, "users", "rotate"]
-    for entry in host_entries(exposure, hosts):
-        cells = [*entry.values(), rotate if entry["first_loaded_at"] else []]
-        yield ["; ".join(cell) if isinstance(cell, list) else cell for cell in cells]
+    rotate = [*access.env, *access.files, *(["(any other secret)"] if access.unbounded else [])]
+    yield [*HOST_COLUMNS, *LATER_COLUMNS]
+    for entry in _all_hosts(exposure):
+        entry["rotate"] = rotate if entry["first_loaded_at"] else []
+        entry["windows"] = [f"{w['user']} {w['first_at']} to {w['last_at']}" for w in entry["windows"]]
+        if closure := entry["closure"]:
+            entry["closure"] = f"{closure['actor']} at {closure['created_at']}: {closure['reason']}"
+        yield [_cell(entry[column]) for column in (*HOST_COLUMNS, *LATER_COLUMNS)]
+
+
+def _cell(value: object) -> object:
+    return "; ".join(value) if isinstance(value, list) else value
+
+
+def list_rows(revocations: QuerySet[Revocation]) -> Iterator[list[object]]:
+    """Yields the header, then a row for each incident with its hosts by status."""
+    yield ["Revoked", "Reason", "By", "When", "Hosts", "Outstanding", *map(capfirst, IncidentStatus.labels)]
+    counts = tallies(revocations)
+    for each in revocations:
+        what, tally = str(each) if each.release else f"{each} every release", counts[each.pk]
+        when = each.created_at.isoformat(timespec="seconds")
+        yield [what, each.reason, each.actor, when, tally.hosts, tally.outstanding, *tally.values()]

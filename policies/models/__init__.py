@@ -1,6 +1,7 @@
 """The app's models. They refer to each other, so they stand together below the features."""
 
 from policies.models.bundles import Bundle, Part, PartTree, PublishedRevocation
+from policies.models.feed import FleetEvent
 from policies.models.groups import (
     DEFAULT_GROUP,
     EXPORT_TOKEN_PREFIX,
@@ -18,15 +19,19 @@ from policies.models.hosts import (
     Status,
     Verdict,
 )
+from policies.models.incidents import Closure, Incident
 
 __all__ = [
     "DEFAULT_GROUP",
     "EXPORT_TOKEN_PREFIX",
     "AccessVersion",
     "Bundle",
+    "Closure",
     "EnrollmentToken",
+    "FleetEvent",
     "Host",
     "HostGroup",
+    "Incident",
     "InstalledPlugin",
     "LoadRecord",
     "LostRevocation",

@@ -53,6 +53,16 @@ class HostQuerySet(models.QuerySet["Host"]):
         return self.filter(cut_off_at=None)
 
 
+class ListedHosts(models.Manager["Host"]):
+    """Leaves out deleted hosts, whose rows stay as evidence for incidents."""
+
+    def get_queryset(self) -> HostQuerySet:
+        return HostQuerySet(self.model, using=self._db).filter(deleted_at=None)
+
+    def active(self) -> HostQuerySet:
+        return self.get_queryset().active()
+
+
 class Host(models.Model):
     """A machine with the agent. `policies.fleet.status.with_status` adds its desired serial and status."""
 
@@ -62,10 +72,28 @@ class Host(models.Model):
     enrolled_at = models.DateTimeField(default=timezone.now)
     token_hash = models.CharField(max_length=64, unique=True, editable=False)
     git_token_hash = models.CharField(max_length=64, unique=True, editable=False)
-    # Set by an admin's cut-off and by the agent's uninstall. Both tokens stop working; the history stays.
+    # When it left the fleet and its tokens stopped working. The next three say how, and more than one can hold.
     cut_off_at = models.DateTimeField(null=True, blank=True)
+    access_revoked = models.BooleanField(default=False)
+    uninstalled_at = models.DateTimeField(null=True, blank=True)
+    deleted_at = models.DateTimeField(null=True, blank=True)
+    # The id of the newest revocation when it left. It stays part of every incident up to that one.
+    last_incident = models.BigIntegerField(null=True, blank=True, db_index=True)
+    # Counts enrolments, uninstalls and changes of `overridden` or `unprotected`. Each ends the host's closures.
+    changes = models.PositiveIntegerField(default=0)
+    # The status that the feed last gave, and since when the host has been behind without the feed saying so.
+    noted_status = models.CharField(max_length=16, blank=True)
+    behind_since = models.DateTimeField(null=True, blank=True)
 
-    # From here on, the host's own word.
+    # What tells machines apart. See `policies.fleet.identity`.
+    system_id = models.CharField(max_length=64, blank=True)
+    hardware_id = models.CharField(max_length=64, blank=True)
+    former_token_hash = models.CharField(max_length=64, blank=True, db_index=True, editable=False)
+    check_ins = models.BigIntegerField(default=0)
+    check_in_nonce = models.CharField(max_length=64, blank=True)
+    cloned_from = models.ForeignKey("self", models.SET_NULL, null=True, blank=True, related_name="clones")
+
+    # The rest is as the host reported it.
     system = models.CharField(max_length=20, blank=True)
     agent_version = models.CharField(max_length=64, blank=True)
     client_version = models.CharField(max_length=64, blank=True)
@@ -82,8 +110,12 @@ class Host(models.Model):
     session_client_version = models.CharField(max_length=64, blank=True)
     leftovers = models.JSONField(default=list, blank=True)  # what remains of revoked releases
     error = models.CharField(max_length=500, blank=True)
+    # The digests in `leftovers`, separated by spaces, so that SQL can count and filter by them.
+    leftover_files = models.TextField(blank=True)
+    leftover_servers = models.TextField(blank=True)
 
-    objects = HostQuerySet.as_manager()
+    objects = ListedHosts()
+    with_deleted = HostQuerySet.as_manager()
 
     class Meta:
         ordering = ["name", "id"]
@@ -93,6 +125,11 @@ class Host(models.Model):
 
     def get_absolute_url(self) -> str:
         return reverse("host", args=[self.pk])
+
+    @property
+    def departure(self) -> str:
+        """How it left the fleet, in a word or two. Empty for a host that has not."""
+        return "uninstalled" if self.uninstalled_at else "access revoked" if self.cut_off_at else ""
 
 
 class AccessVersion(models.Model):
@@ -132,7 +169,7 @@ class Verdict(models.TextChoices):
 
 
 class LoadRecord(models.Model):
-    """The guard's verdict on one copy of a plugin for one user on one host, with when it first and last gave it."""
+    """The guard's verdict on one copy of a plugin for one user on one host, with a window that covers every run."""
 
     RAN = (Verdict.LOADED, Verdict.WOULD_REFUSE, Verdict.NOT_RUN, Verdict.DENIED, Verdict.WOULD_DENY)
 
@@ -148,6 +185,8 @@ class LoadRecord(models.Model):
     footprint = models.JSONField(default=dict, blank=True)  # as docs/guard.md gives it
     first_at = models.DateTimeField()
     last_at = models.DateTimeField(db_index=True)
+    reported_at = models.DateTimeField(default=timezone.now)  # by the server's clock alone; records expire by it
+    starts = models.JSONField(default=list, blank=True)  # the host's times of the latest runs, to recognise repeats
 
     class Meta:
         ordering = ["-last_at", "-id"]

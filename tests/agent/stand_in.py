@@ -86,6 +86,8 @@ class StandIn(ThreadingHTTPServer):
         if endpoint == "bundle":
             etag = f'"{hash(self.signed)}"'
             return (304, {}, b"") if headers["If-None-Match"] == etag else (200, {"ETag": etag}, self.signed)
+        if endpoint == "check-in":
+            return 200, {}, b'{"verdict": "same"}'
         if endpoint == "assignment":
             return 200, {}, sign(Assignment("7", self.group, json.loads(body)["nonce"]), self.key, self.rotations)
         given = {"host": "7", "group": self.group, "key": public_key(self.key), "git_url": f"{self.url}/git/"}

@@ -76,4 +76,4 @@ def test_a_full_disk_at_any_write_changes_nothing_and_is_reported(layout, server
             assert serial_in_force(layout) == state.load(layout).bundle().serial == receipt["serial"] == 1
             assert "No space left" in receipt["error"]
             assert leftovers(layout) == []
-    assert (room, serial_in_force(layout)) == (5, 2)
+    assert (room, serial_in_force(layout)) == (7, 2)

@@ -20,8 +20,8 @@ def jumped(clock, days):
 
 
 def ran(clock, days):
-    for _ in range(days * 144):
-        clock = clock.read(clock.now + timedelta(minutes=10), RETENTION)
+    for _ in range(days * 720):
+        clock = clock.read(clock.now + timedelta(minutes=2), RETENTION)
     return clock
 
 

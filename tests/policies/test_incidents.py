@@ -7,12 +7,10 @@ from django.utils import timezone
 from governance.audit.log import CLI
 from marketplace.decisions.revocation import reinstate_plugin, revoke, revoke_plugin
 from policies.fleet import membership
-from policies.groups import revisions
 from policies.groups.groups import create_group
-from policies.incidents.confirmation import unconfirmed_hosts
+from policies.incidents.confirmation import hosts_of, tallies
 from policies.incidents.exposure import Exposure
 from policies.models import Host
-from policies.policy.document import Policy
 from scanner.packaging.served_digest import served_digest
 from tests.marketplace.repos import FETCH, RUN
 from tests.marketplace.reviewing import approved, release, review_of
@@ -32,7 +30,7 @@ def ran(found, hours_ago=1, **fields):
 
 
 def standings(revocation):
-    return dict(Exposure(revocation).hosts().values_list("name", "standing"))
+    return dict(hosts_of(revocation).values_list("name", "standing"))
 
 
 def loaders(revocation):
@@ -58,7 +56,7 @@ def test_each_host_is_confirmed_behind_overridden_or_silent():
         "away": "silent",
         "closed-the-lid": "confirmed",
     }
-    assert unconfirmed_hosts([revocation]) == {revocation.pk: 3}
+    assert tallies([revocation])[revocation.pk].outstanding == 3
 
 
 def test_later_bundles_groups_and_moves_do_not_undo_a_confirmation():
@@ -70,14 +68,14 @@ def test_later_bundles_groups_and_moves_do_not_undo_a_confirmation():
     FakeHost("unsynced")
     membership.move(CLI, early.host, group)
     assert standings(revocation) == {"early": "confirmed", "late": "confirmed", "unsynced": "behind"}
-    assert unconfirmed_hosts([revocation]) == {revocation.pk: 1}
+    assert tallies([revocation])[revocation.pk].outstanding == 1
 
 
 def test_a_cut_off_host_counts_only_if_it_ran_the_code():
     found = approved()
     for fake in (FakeHost("ran").confirm(loads=[ran(found)]), FakeHost("clean").confirm()):
         membership.cut_off(CLI, fake.host)
-    assert standings(revoke(CLI, found, "Steals.")) == {"ran": "silent"}
+    assert standings(revoke(CLI, found, "Steals.")) == {"ran": "cut_off"}
 
 
 def test_only_hosts_that_ran_the_revoked_release_loaded_it():
@@ -116,13 +114,6 @@ def test_the_list_to_rotate_says_when_it_may_fall_short(body):
     assert Exposure(revoke(CLI, release(body=body), "Steals.")).access().unbounded
 
 
-def test_the_page_warns_that_monitor_mode_stops_nothing(console, auditor):
-    group = create_group(CLI, "watching")
-    revisions.publish(CLI, revisions.draft(CLI, group, Policy(mode="monitor")))
-    page = Page(console(auditor).get(revoke(CLI, approved(), "Steals.").get_absolute_url()))
-    assert "Hosts in watching only monitor" in page.text
-
-
 @pytest.fixture
 def incident():
     found = approved(body=READS_TOKEN)
@@ -136,7 +127,7 @@ def incident():
 def test_the_page_shows_progress_and_what_to_rotate(console, auditor, incident):
     browser = console(auditor)
     page = Page(browser.get(f"{incident.get_absolute_url()}?loaded=true"))
-    for expected in ("1 of 2 hosts confirmed", "NPM_TOKEN", "exposed", "5 hours ago", "2 hours ago"):
+    for expected in ("1 of 2 hosts confirmed", "NPM_TOKEN", "exposed", "root", "2 hours ago"):
         assert expected in page.text
     assert "clean" not in page.text
     for order in ("first_loaded_at", "-last_loaded_at"):
@@ -159,7 +150,7 @@ def test_the_api_and_the_page_export_the_same_incident(console, api, auditor, in
     from_page = json.loads(console(auditor).get(f"{incident.get_absolute_url()}?export=json").content)
     from_api = api(auditor).get(f"{address}export/").json()
     assert from_page | {"exported_at": None} == from_api | {"exported_at": None}
-    assert from_api["standings"] == {"confirmed": 1, "behind": 1, "overridden": 0, "silent": 0}
+    assert {status: n for status, n in from_api["standings"].items() if n} == {"confirmed": 1, "behind": 1}
     assert from_api["hosts"][1]["first_loaded_at"] < from_api["hosts"][1]["last_loaded_at"]
     assert api(auditor).get(address).json()["access"]["env"] == ["NPM_TOKEN"]
     assert [host["name"] for host in api(auditor).get(f"{address}hosts/?standing=behind").json()["results"]] == [

@@ -2,6 +2,7 @@ import gzip
 from datetime import UTC, datetime, timedelta
 
 import pytest
+from django.db.models import F
 from django.utils import timezone
 
 from agent.protocol.bundle import verify_assignment
@@ -12,7 +13,7 @@ from marketplace.decisions.approval import approve
 from marketplace.decisions.revocation import revoke
 from marketplace.models import Marketplace
 from policies.bundles import signing
-from policies.fleet import enrollment, membership, presence, receipts, roster, views
+from policies.fleet import enrollment, load_records, membership, presence, roster, views
 from policies.fleet.credentials import git_reader
 from policies.fleet.tasks import expire_records
 from policies.groups import revisions
@@ -189,7 +190,7 @@ def test_everything_that_a_host_reports_is_bounded():
 
 
 def test_a_flood_of_records_does_not_erase_those_of_a_real_release(admin, monkeypatch):
-    monkeypatch.setattr(receipts, "MAX_RECORDS_PER_HOST", 5)
+    monkeypatch.setattr(load_records, "MAX_RECORDS_PER_HOST", 5)
     digest = approve(admin, make_release("notes")).served.digest
     FakeHost().confirm(loads=[load(digest=digest, time=1)]).confirm(loads=[load(f"p{n}@x") for n in range(20)])
     assert (LoadRecord.objects.count(), LoadRecord.objects.filter(digest=digest).count()) == (5, 1)
@@ -199,6 +200,7 @@ def test_old_records_expire_unless_their_release_was_revoked(admin):
     review = approve(admin, make_release("notes"))
     old = int((timezone.now() - timedelta(days=Installation.load().retention_days + 1)).timestamp() * 1000)
     FakeHost().confirm(loads=[load(digest=review.served.digest, time=old), load("old@x", time=old), load("new@x")])
+    LoadRecord.objects.exclude(plugin_id="new@x").update(reported_at=F("last_at"))
     revoke(admin, review.release, "Steals tokens.")
     expire_records()
     assert set(LoadRecord.objects.values_list("plugin_id", flat=True)) == {"notes@approved", "new@x"}

@@ -1,0 +1,54 @@
+"""Which load records are evidence of a revocation."""
+
+from collections.abc import Iterable
+from functools import cached_property
+
+from django.db.models import Q
+
+from marketplace.models import Release, Revocation, ServedCopy
+from policies.models import LoadRecord
+from scanner.packaging.served_digest import served_digest
+
+# By release digest. A release never changes, and its list of files is slow to read.
+_upstream_digests: dict[str, str] = {}
+
+
+class RevokedCopies:
+    """The copies that a revocation covers: as served, as the author ships them, and edited copies of a served one."""
+
+    def __init__(self, revocation: Revocation) -> None:
+        self.revocation = revocation
+
+    @cached_property
+    def _served(self) -> list[tuple[str, str]]:
+        copies = ServedCopy.objects.filter(review__release__revocations=self.revocation)
+        return list(copies.values_list("digest", "version"))
+
+    @cached_property
+    def digests(self) -> set[str]:
+        releases = self.revocation.releases.values_list("digest", flat=True)
+        return {digest for digest, _ in self._served} | _as_shipped(releases)
+
+    @cached_property
+    def ran(self) -> Q:
+        """Matches the records of one of these copies running."""
+        name = self.revocation.plugin.name
+        named = Q(plugin_id__iexact=name) | Q(plugin_id__istartswith=f"{name}@")
+        if self.revocation.release_id:
+            named &= Q(version__in=[version for _, version in self._served])
+        elif self.revocation.lifted_at:
+            named &= Q(first_at__lt=self.revocation.lifted_at)
+        return (Q(digest__in=self.digests) | named) & Q(verdict__in=LoadRecord.RAN)
+
+
+def all_revoked_digests() -> set[str]:
+    """Returns the digests of every revoked release as its author ships it."""
+    return _as_shipped(Release.objects.exclude(revocations=None).values_list("digest", flat=True))
+
+
+def _as_shipped(release_digests: Iterable[str]) -> set[str]:
+    wanted = set(release_digests)
+    unread = Release.objects.filter(digest__in=wanted - _upstream_digests.keys())
+    for digest, files in unread.values_list("digest", "files"):
+        _upstream_digests[digest] = served_digest({path: entry["sha256"] for path, entry in files.items()})
+    return {_upstream_digests[digest] for digest in wanted}
