@@ -79,6 +79,7 @@ class Event(StrEnum):
     WAIVER_END = "waiver.end"
     WEBHOOK_CREATE = "webhook.create"
     WEBHOOK_DELETE = "webhook.delete"
+    WEBHOOK_RESEND = "webhook.resend"
     WEBHOOK_UPDATE = "webhook.update"
 
     # Webhook events, in the past tense. docs/api.md says when each is sent.

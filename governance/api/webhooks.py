@@ -15,10 +15,18 @@ from governance.webhooks.models import Delivery, Webhook
 class WebhookSerializer(serializers.ModelSerializer[Webhook]):
     url = serializers.CharField(write_only=True, max_length=2000)
     secret = serializers.CharField(read_only=True, default="", help_text="Given once, on creation.")
+    auth_secret = serializers.CharField(
+        write_only=True, required=False, allow_blank=True, help_text="The value of `auth_header`. Empty removes it."
+    )
+    has_auth = serializers.BooleanField(read_only=True)
+    failure = serializers.CharField(read_only=True, default="", help_text="Why its newest delivery did not arrive.")
 
     class Meta:
         model = Webhook
-        fields = ["id", "name", "url", "host", "format", "events", "is_active", "secret"]
+        fields = [
+            *("id", "name", "url", "host", "format", "events", "is_active", "secret"),
+            *("auth_header", "auth_secret", "has_auth", "failure"),
+        ]
         read_only_fields = ["host"]
 
 
@@ -31,7 +39,7 @@ class DeliverySerializer(serializers.ModelSerializer[Delivery]):
 class WebhookViewSet(mixins.ListModelMixin, mixins.RetrieveModelMixin, mixins.DestroyModelMixin, ApiViewSet):
     """Addresses that are told of events."""
 
-    queryset = Webhook.objects.all()
+    queryset = Webhook.objects.with_failure()
     serializer_class = WebhookSerializer
     filterset_class = WebhookFilter
     ordering_fields = ("id", "name")
@@ -63,6 +71,13 @@ class DeliveryViewSet(mixins.ListModelMixin, ApiViewSet):
     serializer_class = DeliverySerializer
     filterset_class = DeliveryFilter
     read_roles = ADMINS
+
+    @extend_schema(request=None, responses={202: DeliverySerializer})
+    @action(detail=True, methods=["post"])
+    def resend(self, request: Request, pk: str) -> Response:
+        """Send again one that has not arrived."""
+        subscriptions.resend(self.actor, self.get_object().webhook, Delivery.objects.filter(pk=pk))
+        return Response(DeliverySerializer(Delivery.objects.get(pk=pk)).data, status=202)
 
 
 router = SimpleRouter()

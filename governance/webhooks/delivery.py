@@ -6,15 +6,15 @@ import json
 import time
 from typing import Any
 
-import urllib3
 from django.utils import timezone
 
 from governance import keys
 from governance.events import Event
 from governance.jobs.queue import job
 from governance.site import site_url
+from governance.web import outbound
 from governance.webhooks import events
-from governance.webhooks.models import Delivery, Webhook
+from governance.webhooks.models import MAX_ANSWER, Delivery, Webhook
 
 RETRY_SECONDS = (10, 60, 300, 900, 2700)
 TIMEOUT_SECONDS = 10
@@ -61,33 +61,29 @@ def deliver(delivery_id: int) -> None:
     state = Delivery.State.DELIVERED if accepted else Delivery.State.FAILED
     if not accepted and delivery.attempts < len(RETRY_SECONDS):
         state = Delivery.State.PENDING
-        deliver.enqueue(delay=RETRY_SECONDS[delivery.attempts], delivery_id=delivery_id)
+        deliver.enqueue(key=str(delivery_id), delay=RETRY_SECONDS[delivery.attempts], delivery_id=delivery_id)
     pending.update(state=state, answer=answer, attempts=delivery.attempts + 1)
 
 
 def _post(delivery: Delivery) -> tuple[bool, str]:
+    """Return whether the receiver accepted it, and its status or the reason why there was none."""
     webhook, timestamp = delivery.webhook, str(int(time.time()))
     secret = keys.decrypt(webhook.signing_secret).encode()
     signature = hmac.new(secret, f"{timestamp}.{delivery.body}".encode(), "sha256").hexdigest()
     headers = {
         "Content-Type": "application/json",
+        "User-Agent": "Modgate",
         "X-Modgate-Event": delivery.event,
         "X-Modgate-Delivery": str(delivery.pk),
         "X-Modgate-Timestamp": timestamp,
         "X-Modgate-Signature": f"sha256={signature}",
     }
+    if webhook.auth_secret:
+        headers[webhook.auth_header] = keys.decrypt(webhook.auth_secret)
+    url, body = keys.decrypt(webhook.secret_url), delivery.body.encode()
     try:
-        response = urllib3.request(
-            "POST",
-            keys.decrypt(webhook.secret_url),
-            body=delivery.body,
-            headers=headers,
-            timeout=TIMEOUT_SECONDS,
-            retries=False,
-            redirect=False,
-            preload_content=False,
-        )
-    except urllib3.exceptions.HTTPError as error:
-        return False, type(error).__name__  # its text would hold the secret address
-    response.close()
-    return 200 <= response.status < 300, f"HTTP {response.status}"
+        with outbound.request("POST", url, headers=headers, body=body, seconds=TIMEOUT_SECONDS) as response:
+            status = response.status
+    except outbound.Unreachable as error:
+        return False, str(error)[:MAX_ANSWER]
+    return 200 <= status < 300, f"HTTP {status}"

@@ -42,6 +42,8 @@ def wanted(patterns: str) -> set[str]:
 
 def check(patterns: str) -> None:
     """Refuse a misspelt pattern, which would otherwise stay silent until an alert is missed."""
+    if not _split(patterns):
+        raise Refused("Name at least one event, or give * for all of them.")
     for pattern in _split(patterns):
         if not matching(EVENTS, pattern):
             raise Refused(f"{pattern} matches no event. The events are {', '.join(EVENTS)}.")

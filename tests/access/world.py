@@ -60,6 +60,7 @@ class World:
             "waivers": reviewing.waive_all(risky)[0],
             "webhooks": subscriptions.add(CLI, {"name": "siem", "url": "https://siem.example.com/"})[0],
         }
+        self.rows |= dict.fromkeys(["deliveries", "webhook-deliveries"], subscriptions.ping(self.rows["webhooks"]))
 
     def address(self, route, caller):
         if "<pk>" in route:

@@ -1,9 +1,14 @@
 import hmac
 import json
+import socket
+import ssl
 import threading
+import time
+from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
+import trustme
 from django.utils import timezone
 
 from governance.audit.log import CLI
@@ -15,6 +20,8 @@ from governance.webhooks import subscriptions
 from governance.webhooks.delivery import RETRY_SECONDS, notify
 from governance.webhooks.events import EVENTS
 from governance.webhooks.models import Delivery, Webhook
+from tests.forms import open_form
+from tests.marketplace.forge import Forge
 
 
 class Receiver(BaseHTTPRequestHandler):
@@ -25,14 +32,56 @@ class Receiver(BaseHTTPRequestHandler):
         self.end_headers()
 
 
+class Dripping(BaseHTTPRequestHandler):
+    def do_POST(self):
+        with suppress(OSError):
+            self.wfile.write(b"HTTP/1.1 200 OK\r\nX-Slow: ")
+            for _ in range(100):
+                self.wfile.write(b"a")
+                time.sleep(0.05)
+
+    do_CONNECT = do_POST
+
+
+@contextmanager
+def receiving(handler=Receiver, certificate=None):
+    with HTTPServer(("127.0.0.1", 0), handler) as server:
+        server.requests, server.statuses = [], []
+        server.url = f"{'https' if certificate else 'http'}://127.0.0.1:{server.server_port}/secret-path"
+        if certificate:
+            context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+            certificate.configure_cert(context)
+            server.socket = context.wrap_socket(server.socket, server_side=True)
+        threading.Thread(target=server.serve_forever, args=[0.01]).start()
+        try:
+            yield server
+        finally:
+            server.shutdown()
+
+
 @pytest.fixture
 def receiver(db):
-    with HTTPServer(("127.0.0.1", 0), Receiver) as server:
-        server.requests, server.statuses = [], []
-        server.url = f"http://127.0.0.1:{server.server_port}/secret-path"
-        threading.Thread(target=server.serve_forever, args=[0.01]).start()
+    with receiving() as server:
         yield server
-        server.shutdown()
+
+
+@pytest.fixture
+def authority(db, tmp_path, monkeypatch):
+    """A company's own certificate authority, which the system trusts. No proxy is set."""
+    authority = trustme.CA()
+    authority.cert_pem.write_to_path(tmp_path / "ca.pem")
+    monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "ca.pem"))
+    for name in ("https_proxy", "HTTPS_PROXY", "no_proxy", "NO_PROXY"):
+        monkeypatch.delenv(name, raising=False)
+    return authority
+
+
+def answer_from(server, run_jobs):
+    delivery = subscriptions.ping(subscriptions.add(CLI, {"name": str(time.time()), "url": server.url})[0])
+    run_jobs()
+    delivery.refresh_from_db()
+    assert (delivery.state == "delivered") == (delivery.answer == "HTTP 200") and "secret-path" not in delivery.answer
+    return delivery.answer
 
 
 def test_an_event_arrives_signed_and_the_secrets_are_stored_nowhere_in_clear(receiver, api, admin, run_jobs):
@@ -119,3 +168,89 @@ def test_events_may_be_separated_by_commas_and_a_webhook_that_is_off_gets_no_ret
     Job.objects.update(due_at=timezone.now())
     run_jobs()
     assert len(receiver.requests) == 1 and Delivery.objects.get().state == "failed"
+
+
+def test_only_a_receiver_with_a_trusted_certificate_for_its_name_is_sent_to(authority, run_jobs):
+    with receiving(certificate=authority.issue_cert("127.0.0.1")) as trusted:
+        assert answer_from(trusted, run_jobs) == "HTTP 200"
+        assert json.loads(trusted.requests[0][1])["event"] == "ping"
+    for certificate in (trustme.CA().issue_cert("127.0.0.1"), authority.issue_cert("other.example.com")):
+        with receiving(certificate=certificate) as untrusted:
+            assert "certificate of 127.0.0.1 is not trusted" in answer_from(untrusted, run_jobs)
+            assert not untrusted.requests
+
+
+@pytest.mark.parametrize(("no_proxy", "tunnels"), [("example.com", 1), ("example.com,127.0.0.1", 0)])
+def test_a_delivery_goes_through_the_proxy_unless_it_is_exempt(authority, run_jobs, monkeypatch, no_proxy, tunnels):
+    proxy = Forge(None)
+    monkeypatch.setenv("HTTPS_PROXY", proxy.url.replace("//", "//me:p%40ss@"))
+    monkeypatch.setenv("NO_PROXY", no_proxy)
+    with receiving(certificate=authority.issue_cert("127.0.0.1")) as server:
+        assert answer_from(server, run_jobs) == "HTTP 200"
+    proxy.close()
+    assert proxy.requests == [("CONNECT", f"127.0.0.1:{server.server_port}", "Basic bWU6cEBzcw==")] * tunnels
+
+
+@pytest.mark.parametrize("is_proxy", [False, True])
+def test_an_answer_that_drips_past_the_deadline_is_no_delivery(authority, run_jobs, monkeypatch, is_proxy):
+    monkeypatch.setattr("governance.webhooks.delivery.TIMEOUT_SECONDS", 0.5)
+    with receiving(Dripping, None if is_proxy else authority.issue_cert("127.0.0.1")) as server:
+        if is_proxy:
+            monkeypatch.setenv("HTTPS_PROXY", f"127.0.0.1:{server.server_port}")
+            server.url = server.url.replace("http:", "https:")
+        assert answer_from(server, run_jobs).endswith("within 0.5 seconds.")
+
+
+def test_an_authorisation_header_is_sent_and_shown_nowhere(receiver, console, api, admin, run_jobs, caplog):
+    browser, client = console(admin), api(admin)
+    typed = {"name": "siem", "url": receiver.url, "auth_header": "X-Api-Key", "auth_value": "Splunk hush-hush"}
+    open_form(browser, "/webhooks/add/", "Save").send(**typed)
+    page = Webhook.objects.get().get_absolute_url()
+    for changes in ({"name": "soc"}, {"forget_auth": "on"}):
+        shown = [browser.get(url).getvalue() for url in (page, f"{page}edit/", "/webhooks/?export=csv")]
+        stored = [*Webhook.objects.values(), *AuditEvent.objects.values(), client.get("/api/v1/webhooks/").json()]
+        assert "hush-hush" not in str([shown, stored, caplog.text])
+        assert Webhook.objects.get().auth_secret not in str([shown, stored[1:]])
+        open_form(browser, f"{page}edit/", "Save").send(**changes)
+        browser.post(f"{page}ping/")
+        run_jobs()
+    assert [headers["X-Api-Key"] for headers, _ in receiver.requests] == ["Splunk hush-hush", None]
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"auth_secret": "a\r\nHost: b"},
+        {"auth_secret": "é"},
+        {"auth_header": "Authorization: Bearer"},
+        {"auth_header": "x-modgate-signature"},
+        {"url": "https://other.example.com/"},
+        {"events": ","},
+    ],
+)
+def test_a_bad_change_is_refused(api, admin, change):
+    webhook, _ = subscriptions.add(CLI, {"name": "siem", "url": "https://siem.example.com/", "auth_secret": "hush"})
+    before = list(Webhook.objects.values())
+    assert api(admin).patch(f"/api/v1/webhooks/{webhook.pk}/", change).status_code == 400
+    assert list(Webhook.objects.values()) == before
+
+
+@pytest.mark.parametrize("button", ["Resend", "Resend all that failed"])
+def test_a_failing_webhook_is_marked_until_its_delivery_is_resent(receiver, console, admin, run_jobs, button):
+    browser, receiver.statuses = console(admin), [503] * (len(RETRY_SECONDS) + 1)
+    webhook, _ = subscriptions.add(CLI, {"name": "siem", "url": receiver.url})
+    subscriptions.ping(webhook)
+    while receiver.statuses:
+        Job.objects.update(due_at=timezone.now())
+        run_jobs()
+    assert "failing</span> HTTP 503" in browser.get("/webhooks/?failing=true").text
+    open_form(browser, webhook.get_absolute_url(), button).send()
+    run_jobs()
+    assert Delivery.objects.get().state == "delivered" and not Webhook.objects.failing()
+    assert len({headers["X-Modgate-Delivery"] for headers, _ in receiver.requests}) == 1
+
+
+def test_a_receiver_that_is_down_is_described_in_words(authority, run_jobs):
+    with receiving() as server:
+        server.socket.shutdown(socket.SHUT_RDWR)  # it keeps its port, and stops listening
+        assert answer_from(server, run_jobs) == "Could not reach 127.0.0.1: Connection refused."
