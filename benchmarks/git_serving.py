@@ -15,19 +15,17 @@ import os
 import random
 import re
 import shutil
-import socket
 import subprocess
 import sys
 import tempfile
-import threading
 import time
 import urllib.request
 from base64 import b64encode
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from pathlib import Path
 from statistics import median
 
-from benchmarks.servers import REPLAY, start
+from benchmarks.servers import REPLAY, counting_relay, start
 from benchmarks.throwaway import throwaway_installation
 from tests.marketplace.forge import GIT_ENV
 from tests.service import free_port
@@ -152,25 +150,8 @@ def milliseconds(action):
 
 def downloaded(port, paths, authorization, folder):
     """Bytes from the server as git polls the first repository and clones each, which is how the client updates."""
-    received = []
-
-    def relay(source, sink, sizes):
-        with suppress(OSError):
-            while data := source.recv(2**16):
-                sizes.append(len(data))
-                sink.sendall(data)
-            sink.shutdown(socket.SHUT_WR)
-
-    def accept(listener):
-        with suppress(OSError):
-            while True:
-                client, server = listener.accept()[0], socket.create_connection(("127.0.0.1", port))
-                threading.Thread(target=relay, args=(client, server, []), daemon=True).start()
-                threading.Thread(target=relay, args=(server, client, received), daemon=True).start()
-
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        threading.Thread(target=accept, args=(listener,), daemon=True).start()
-        base = f"http://127.0.0.1:{listener.getsockname()[1]}"
+    with counting_relay(port) as (relayed, received):
+        base = f"http://127.0.0.1:{relayed}"
         git("ls-remote", base + paths[0], "HEAD", authorization=authorization)
         for path in paths:
             git("clone", "--depth=1", base + path, tempfile.mkdtemp(dir=folder), authorization=authorization)

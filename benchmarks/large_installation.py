@@ -52,33 +52,33 @@ def fill(plugin_count):
     return revocation
 
 
-def _like(row, **changes):
+def like(row, **changes):
     twin = copy(row)
     for name, value in {"pk": None, **changes}.items():
         setattr(twin, name, value)
     return twin
 
 
-def _digest(*parts):
+def made_up_digest(*parts):
     return sha256(repr(parts).encode()).hexdigest()
 
 
 def _releases(model, plugin_count, chance):
     now = timezone.now()
     sources = Source.objects.bulk_create(
-        _like(model.source, url=f"https://git.example.com/{number}.git") for number in range(plugin_count // 3 + 1)
+        like(model.source, url=f"https://git.example.com/{number}.git") for number in range(plugin_count // 3 + 1)
     )
     plugins = Plugin.objects.bulk_create(
-        _like(model.plugin, name=f"mod-{_digest(number)[:10]}", source=sources[number // 3])
+        like(model.plugin, name=f"mod-{made_up_digest(number)[:10]}", source=sources[number // 3])
         for number in range(plugin_count)
     )
     releases = Release.objects.bulk_create(
-        _like(
+        like(
             model,
             plugin=plugin,
             source=plugin.source,
             version=f"1.{minor}.0",
-            digest=_digest(plugin.name, minor),
+            digest=made_up_digest(plugin.name, minor),
             reach=chance.randrange(6),
             created_at=now - timedelta(days=(RELEASES_EACH - minor - chance.random()) * 30),
         )
@@ -90,8 +90,8 @@ def _releases(model, plugin_count, chance):
     Plugin.objects.bulk_update(plugins, ["latest"], batch_size=500)
 
     uses, files = list(model.capabilities.all()), list(model.file_rows.all())
-    ReleaseCapability.objects.bulk_create(_like(use, release=release) for release in releases for use in uses)
-    ReleaseFile.objects.bulk_create(_like(file, release=release) for release in releases for file in files)
+    ReleaseCapability.objects.bulk_create(like(use, release=release) for release in releases for use in uses)
+    ReleaseFile.objects.bulk_create(like(file, release=release) for release in releases for file in files)
     own = Blob.objects.bulk_create(Blob(release.digest, release.digest.encode() * 30) for release in releases)
     ReleaseFile.objects.bulk_create(
         ReleaseFile(release=release, blob=blob, path="data.txt") for release, blob in zip(releases, own, strict=True)
@@ -103,7 +103,7 @@ def _reviews(model, releases, chance):
     listed = {release.plugin_id: release for release in releases if release.version == "1.3.0"}
     listed = {pk: release for pk, release in listed.items() if pk % APPROVED_ONE_IN == 0}
     reviews = Review.objects.bulk_create(
-        _like(
+        like(
             model,
             release=release,
             plugin=release.plugin,
@@ -117,7 +117,7 @@ def _reviews(model, releases, chance):
         Listing(marketplace=model.marketplace, plugin=release.plugin, release=release) for release in listed.values()
     )
     return ServedCopy.objects.bulk_create(
-        _like(model.served, review=review, digest=_digest(review.pk), code_fingerprint=_digest(review.pk))
+        like(model.served, review=review, digest=made_up_digest(review.pk), code_fingerprint=made_up_digest(review.pk))
         for review in reviews
         if review.state == State.APPROVED
     )
@@ -127,10 +127,10 @@ def _hosts(count, revoked, popular, chance):
     now, groups = timezone.now(), list(HostGroup.objects.select_related("bundle"))
     hosts = Host.objects.bulk_create(
         Host(
-            name=f"laptop-{_digest(number)[:8]}",
+            name=f"laptop-{made_up_digest(number)[:8]}",
             group=(group := chance.choice(groups)),
-            token_hash=_digest("agent", number),
-            git_token_hash=_digest("git", number),
+            token_hash=made_up_digest("agent", number),
+            git_token_hash=made_up_digest("git", number),
             # Ahead of the clock, so that they do not fall silent while the benchmark runs.
             last_seen_at=now + timedelta(days=1 if chance.random() < 0.8 else -1),
             confirmed_group=group,

@@ -3,7 +3,7 @@ from importlib import import_module
 from django.apps import AppConfig
 
 # Importing these registers their jobs and signal receivers.
-REGISTERING = ("decisions.intake", "decisions.tasks", "requests.answers", "sources.tasks")
+REGISTERING = ("decisions.intake", "decisions.tasks", "requests.answers", "releases.retention", "sources.tasks")
 
 
 class MarketplaceConfig(AppConfig):

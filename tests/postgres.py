@@ -20,8 +20,8 @@ def programs():
 
 
 class Postgres:
-    def __init__(self, folder):
-        self.folder, self.port = folder, free_port()
+    def __init__(self, folder, fsync=False):
+        self.folder, self.port, self.fsync = folder, free_port(), fsync
         self.user = "postgres" if os.geteuid() == 0 else None  # it refuses to run as root
         if self.user:
             shutil.chown(folder, self.user)
@@ -32,7 +32,7 @@ class Postgres:
         subprocess.run(command, cwd=self.folder, user=self.user, check=True, stdout=subprocess.DEVNULL)
 
     def start(self):
-        options = f"-p {self.port} -c listen_addresses=127.0.0.1 -c unix_socket_directories='' -c fsync=off"
+        options = f"-p {self.port} -c listen_addresses=127.0.0.1 -c unix_socket_directories='' -c fsync={self.fsync}"
         self.run("pg_ctl", "start", "--pgdata=data", "--log=log", f"--options={options}")
 
     def stop(self):
@@ -49,9 +49,9 @@ class Postgres:
 
 
 @contextmanager
-def running():
+def running(fsync=False):
     with tempfile.TemporaryDirectory(prefix="modgate-postgres-") as folder:
-        server = Postgres(folder)
+        server = Postgres(folder, fsync)
         server.start()
         try:
             yield server

@@ -9,9 +9,12 @@ from typing import Any
 from django.db import connection, models
 from django.db.migrations.loader import MigrationLoader
 from django.db.migrations.state import ProjectState
+from django.db.models.functions import Cast, Length
 
 Migration = tuple[str, str]
 BATCH_BYTES = 8 * 1024 * 1024
+ROW_BYTES = 1024  # what a row's short columns take in memory
+_UNBOUNDED = (models.BinaryField, models.TextField, models.JSONField)
 
 
 def models_at(migrations: Iterable[Migration]) -> dict[str, type[models.Model]]:
@@ -26,9 +29,29 @@ def _columns(model: type[models.Model]) -> list[Any]:
 
 
 def dump(model: type[models.Model]) -> Iterator[bytes]:
-    rows = model._base_manager.order_by("pk").values(*(field.attname for field in _columns(model)))
-    for row in rows.iterator(chunk_size=100):
-        yield json.dumps(row, default=_as_text, separators=(",", ":")).encode() + b"\n"
+    """Reads about BATCH_BYTES at a time, so memory does not depend on the size of the table."""
+    columns = _columns(model)
+    everything = model._base_manager.order_by("pk")
+    rows = everything.values(*(field.attname for field in columns))
+    lengths = [_length(field) for field in columns if isinstance(field, _UNBOUNDED)]
+    size = 0
+    batch: list[object] = []
+    for pk, *sizes in everything.values_list("pk", *lengths).iterator():
+        batch.append(pk)
+        size += ROW_BYTES + sum(filter(None, sizes))
+        if size > BATCH_BYTES:
+            yield from _lines(rows.filter(pk__range=(batch[0], pk)))
+            size, batch = 0, []
+    if batch:
+        yield from _lines(rows.filter(pk__gte=batch[0]))
+
+
+def _length(field: Any) -> Length:
+    return Length(Cast(field.attname, models.TextField()) if isinstance(field, models.JSONField) else field.attname)
+
+
+def _lines(rows: Iterable[dict[str, Any]]) -> Iterator[bytes]:
+    return (json.dumps(row, default=_as_text, separators=(",", ":")).encode() + b"\n" for row in rows)
 
 
 def _as_text(value: object) -> str:

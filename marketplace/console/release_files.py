@@ -20,7 +20,7 @@ from marketplace.console.widgets.changes import describe, fill_in
 from marketplace.console.widgets.lines import Notes, file_rows
 from marketplace.console.widgets.releases import line_link
 from marketplace.models import Release, ReleaseFile
-from marketplace.releases.store import read_file
+from marketplace.releases.store import FilesRemoved, read_file
 from marketplace.rendering.invisible import count_invisible
 from marketplace.rendering.source import NotShown, check_size, split_lines
 from marketplace.review.comparison import capability_diff, changed_files
@@ -93,7 +93,7 @@ class FilePage(AboutRelease):
         try:
             check_size(entry["size"])
             lines = split_lines(read_file(release, self.path))
-        except NotShown as error:
+        except (NotShown, FilesRemoved) as error:
             return context | {"not_shown": str(error)}
         report = release.scan_report()
         notes = Notes(report.capabilities, report.findings, release.comments.filter(path=self.path))
@@ -104,7 +104,10 @@ class FilePage(AboutRelease):
 class FileDownload(FilePage):
     def get(self, request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponse:
         headers = attachment(PurePosixPath(self.path).name)
-        data = read_file(self.release, self.path)
+        try:
+            data = read_file(self.release, self.path)
+        except FilesRemoved as error:
+            raise Http404(str(error)) from error
         return HttpResponse(data, "application/octet-stream", headers=headers)
 
 

@@ -74,6 +74,7 @@ class Release(models.Model):
     file_count = models.PositiveIntegerField(default=0)
     size = models.PositiveIntegerField(default=0)  # of its files, in bytes
     unfetched = models.JSONField(default=list, blank=True)  # submodules and Git LFS files that it lacks and may need
+    files_removed = models.BooleanField(default=False)  # by retention; `files` still lists them
     # The large columns come last, so that SQLite reads the others without paging through them.
     files = models.JSONField()  # {path: {"sha256", "size", "executable"}}, and "link": true on a link that leaves
     report = models.JSONField()

@@ -9,7 +9,7 @@ from typing import Any
 from agent.settings.plugin_ids import split_id
 from governance.errors import Refused
 from marketplace.models import Release
-from marketplace.releases.store import read_file, tree_of
+from marketplace.releases.store import FilesRemoved, read_file, tree_of
 from scanner.packaging.entries import MANIFEST
 from scanner.packaging.served_digest import SKIPPED_ANYWHERE, SKIPPED_AT_ROOT, normal_path, served_digest
 from scanner.packaging.tree import File, Tree
@@ -68,6 +68,8 @@ def read_manifest(release: Release) -> dict[str, Any]:
 
 def check_servable(release: Release) -> None:
     """No waiver helps here: a host would end up with other files than the ones that were reviewed."""
+    if release.files_removed:
+        raise FilesRemoved
     read_manifest(release)
     files: dict[str, str] = {}
     for path in sorted({MANIFEST, *filter(is_served, release.files)}):

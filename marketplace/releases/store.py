@@ -10,12 +10,13 @@ from typing import Any
 from django.db.models import Exists, OuterRef
 
 from governance.audit.log import SYSTEM, record
-from governance.errors import Refused
+from governance.errors import Conflict, Refused
 from governance.events import Event
 from governance.write_lock import exclusive
 from marketplace.models import Blob, Plugin, Release, ReleaseCapability, ReleaseFile, Source
 from marketplace.releases.names import check_alias, claim
 from marketplace.releases.scanning import current_versions, was_stopped
+from scanner.packaging.entries import MANIFEST
 from scanner.packaging.tree import File, Tree
 from scanner.report import Report
 
@@ -27,7 +28,14 @@ UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 UNSAFE_PATH = re.compile(r"(^|/)(\.{0,2}|\.git[. ]*|git~1)(/|\Z)|[\\\x00-\x1f\ud800-\udfff]", re.IGNORECASE)
 
 
+class FilesRemoved(Conflict):
+    def __init__(self) -> None:
+        super().__init__("Its files were removed, since nobody approved it and it was superseded long ago.")
+
+
 def tree_of(release: Release) -> Tree:
+    if release.files_removed:
+        raise FilesRemoved
     contents = Blob.objects.filter(pk__in={entry["sha256"] for entry in release.files.values()})
     data = {key: bytes(value) for key, value in contents.values_list("sha256", "data")}
     return {
@@ -38,6 +46,8 @@ def tree_of(release: Release) -> Tree:
 
 def read_file(release: Release, path: str) -> bytes:
     """Raises KeyError for a path that the release does not hold."""
+    if release.files_removed and path != MANIFEST:
+        raise FilesRemoved
     return bytes(Blob.objects.get(pk=release.files[path]["sha256"]).data)
 
 
@@ -120,6 +130,10 @@ def store_release(
         if not known:
             _insert(release, files, report)
             plugin.history_broken = False
+        elif release.files_removed:  # upstream went back to it
+            release.file_rows.all().delete()
+            release.files_removed = False
+            _insert(release, files, report)
         release.plugin = plugin
         plugin.folder = folder
         _make_latest(plugin, release)

@@ -157,7 +157,11 @@ def _findings(review: Review, report: Report) -> Iterator[Concern]:
 def _lines_of(release: Release, paths: set[str]) -> dict[str, list[str]]:
     hashes = {path: release.files[path]["sha256"] for path in paths if path in release.files}
     blobs = Blob.objects.in_bulk(hashes.values())
-    return {path: bytes(blobs[key].data).decode(errors="replace").split("\n") for path, key in hashes.items()}
+    return {
+        path: bytes(blobs[key].data).decode(errors="replace").split("\n")
+        for path, key in hashes.items()
+        if key in blobs
+    }
 
 
 def _statement(lines: list[str], number: int) -> list[str]:

@@ -18,7 +18,7 @@ OLD_FINDS = ("events", "calls", "env", "hosts", "capabilities", "findings")
 
 
 def outdated() -> QuerySet[Release]:
-    return Release.objects.exclude(scanner_version__in=current_versions())
+    return Release.objects.filter(files_removed=False).exclude(scanner_version__in=current_versions())
 
 
 def compared_with_updates(plugin: Plugin) -> QuerySet[Release]:

@@ -7,6 +7,7 @@ from typing import Any
 from marketplace.console.widgets.lines import Notes, diff_rows
 from marketplace.console.widgets.releases import file_url
 from marketplace.models import Blob, Release
+from marketplace.releases.store import FilesRemoved
 from marketplace.rendering.diff import FileDiff, diff_file
 from marketplace.rendering.source import Budget, NotShown, check_size
 from marketplace.review.comparison import FileChange
@@ -51,6 +52,8 @@ def describe(old: Release | None, new: Release, change: FileChange) -> ChangedFi
         check_size(max(file.before.get("size", 0), file.after.get("size", 0)))
     except NotShown as error:
         file.not_shown = str(error)
+    if new.files_removed or (old and old.files_removed):
+        file.not_shown = str(FilesRemoved())
     return file
 
 
