@@ -39,6 +39,7 @@ def clean_load(raw: Any) -> Record | None:
     footprint, time = section(raw, "footprint"), whole_number(raw.get("time"))
     return record | {
         "verdict": raw["verdict"],
+        "name": clean_text(raw.get("name"), 255),
         "digest": _digest(raw),
         "time": time,
         # `time` is when the verdict was first given. An older guard gives no `last_time`.

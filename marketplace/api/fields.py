@@ -44,3 +44,9 @@ class InMarketplaceSerializer(serializers.Serializer[Any]):
 
 class ReasonSerializer(serializers.Serializer[Any]):
     reason = serializers.CharField()
+
+
+class RevokeSerializer(ReasonSerializer):
+    message = serializers.CharField(
+        required=False, allow_blank=True, help_text="Shown to developers in their sessions, such as what to rotate."
+    )

@@ -11,7 +11,7 @@ from rest_framework.routers import SimpleRouter
 
 from governance.accounts.roles import ADMINS, EVERYONE, REVIEWERS
 from governance.api.base import ApiViewSet
-from marketplace.api.fields import InMarketplaceSerializer, MarketplaceField, ReasonSerializer
+from marketplace.api.fields import InMarketplaceSerializer, MarketplaceField, RevokeSerializer
 from marketplace.api.reports import CapabilitySerializer, ReleaseSummarySerializer
 from marketplace.catalog import listings
 from marketplace.catalog.browsing import catalog_plugins, offered_description, offered_release, readme_for
@@ -87,11 +87,11 @@ class PluginViewSet(mixins.ListModelMixin, mixins.RetrieveModelMixin, ApiViewSet
         listings.unpin(self.actor, self.get_object(), **self.parsed(InMarketplaceSerializer))
         return self._plugin(name)
 
-    @extend_schema(request=ReasonSerializer)
+    @extend_schema(request=RevokeSerializer)
     @action(detail=True, methods=["post"])
     def revoke(self, request: Request, name: str) -> Response:
         """Revoke every release, and refuse new ones."""
-        revocation.revoke_plugin(self.actor, self.get_object(), **self.parsed(ReasonSerializer))
+        revocation.revoke_plugin(self.actor, self.get_object(), **self.parsed(RevokeSerializer))
         return self._plugin(name)
 
     @extend_schema(request=None)

@@ -12,7 +12,13 @@ from rest_framework.response import Response
 from rest_framework.routers import SimpleRouter
 
 from governance.accounts.roles import REVIEWERS
-from marketplace.api.fields import InMarketplaceSerializer, MarketplaceField, ReachField, ReasonSerializer
+from marketplace.api.fields import (
+    InMarketplaceSerializer,
+    MarketplaceField,
+    ReachField,
+    ReasonSerializer,
+    RevokeSerializer,
+)
 from marketplace.api.release_contents import ReleaseContents
 from marketplace.catalog import listings
 from marketplace.decisions import approval, revocation
@@ -107,11 +113,11 @@ class ReleaseViewSet(mixins.ListModelMixin, mixins.RetrieveModelMixin, ReleaseCo
         """Take an approval back in one marketplace, without an incident."""
         return self._decide(approval.withdraw, WithdrawalSerializer)
 
-    @extend_schema(request=ReasonSerializer)
+    @extend_schema(request=RevokeSerializer)
     @action(detail=True, methods=["post"])
     def revoke(self, request: Request, pk: str) -> Response:
         """End it in every marketplace, for good."""
-        return self._decide(revocation.revoke, ReasonSerializer)
+        return self._decide(revocation.revoke, RevokeSerializer)
 
     @extend_schema(request=InMarketplaceSerializer)
     @action(detail=True, methods=["post"])

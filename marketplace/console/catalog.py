@@ -119,7 +119,8 @@ class RevokePlugin(Action):
 
     def perform(self) -> str:
         plugin = get_object_or_404(Plugin, name=self.kwargs["name"])
-        return revocation.revoke_plugin(self.actor, plugin, self.request.POST.get("reason", "")).get_absolute_url()
+        reason, message = (self.request.POST.get(name, "") for name in ("reason", "message"))
+        return revocation.revoke_plugin(self.actor, plugin, reason, message).get_absolute_url()
 
 
 class ReinstatePlugin(Action):

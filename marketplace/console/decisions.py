@@ -37,6 +37,7 @@ class DecisionForm(forms.Form):
 
     action = forms.CharField()
     reason = forms.CharField(required=False)
+    message = forms.CharField(required=False)
     runtime_paths = forms.CharField(required=False)
     with_dependencies = forms.BooleanField(required=False)
     fingerprint = forms.CharField(required=False)
@@ -64,7 +65,7 @@ class DecidingPage(AboutRelease):
         release, actor, here = self.release, self.actor, self.review.get_absolute_url()
         match sent["action"]:
             case "revoke":
-                return revocation.revoke(actor, release, sent["reason"]).get_absolute_url()
+                return revocation.revoke(actor, release, sent["reason"], sent["message"]).get_absolute_url()
             case "comment":
                 comment = add_comment(actor, release, sent["text"], sent["path"], sent["line"])
                 return file_url(release, comment.path, comment.line) if comment.path else f"{here}#comments"

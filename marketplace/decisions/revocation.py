@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from django.utils import timezone
 
 from governance.audit.log import Actor, record
-from governance.errors import Conflict
+from governance.errors import Conflict, Refused
 from governance.events import Event
 from governance.webhooks.delivery import notify
 from marketplace.catalog.changes import announce_revocation, changing_catalogs
@@ -18,20 +18,24 @@ from marketplace.review.comparison import compare_pending
 from marketplace.review.text import checked_text
 from marketplace.review.transitions import move
 
+MAX_MESSAGE = 500
+
 
 @changing_catalogs()
-def revoke(actor: Actor, release: Release, reason: str) -> Revocation:
+def revoke(actor: Actor, release: Release, reason: str, message: str = "") -> Revocation:
     if release.revocations.exists():
         raise Conflict(f"{release} is already revoked.")
-    return _carry_out(actor, Revocation(plugin=release.plugin, release=release), [release.digest], reason)
+    revocation = Revocation(plugin=release.plugin, release=release, message=_checked_message(message))
+    return _carry_out(actor, revocation, [release.digest], reason)
 
 
 @changing_catalogs()
-def revoke_plugin(actor: Actor, plugin: Plugin, reason: str) -> Revocation:
+def revoke_plugin(actor: Actor, plugin: Plugin, reason: str, message: str = "") -> Revocation:
     """Revoke every release, and refuse new ones until an admin reinstates the plugin."""
     if plugin.revocations.of_whole_plugins().exists():
         raise Conflict(f"{plugin} is already revoked.")
-    return _carry_out(actor, Revocation(plugin=plugin), plugin.releases.values_list("digest", flat=True), reason)
+    revocation = Revocation(plugin=plugin, message=_checked_message(message))
+    return _carry_out(actor, revocation, plugin.releases.values_list("digest", flat=True), reason)
 
 
 @changing_catalogs()
@@ -42,6 +46,14 @@ def reinstate_plugin(actor: Actor, plugin: Plugin) -> None:
     record(actor, Event.PLUGIN_REINSTATE, plugin, before={"revoked": True}, after={"revoked": False})
     answers.follow(actor, [plugin])
     announce_revocation(plugin)
+
+
+def _checked_message(message: str) -> str:
+    """One line of printable text, since it is shown in developers' terminals."""
+    line = " ".join(message.split())
+    if len(line) > MAX_MESSAGE or not line.isprintable():
+        raise Refused(f"Give the message for developers as plain text of at most {MAX_MESSAGE} characters.")
+    return line
 
 
 def _covering(revocation: Revocation, release: Release) -> RevokedRelease:
@@ -56,13 +68,15 @@ def _carry_out(actor: Actor, revocation: Revocation, digests: Iterable[str], rea
     revocation.save()
     releases = Release.objects.filter(digest__in=digests).select_related("plugin").defer("report")
     covered = RevokedRelease.objects.bulk_create(_covering(revocation, release) for release in releases.iterator(5))
+    told = {"message": revocation.message} if revocation.message else {}
     if revocation.release is None:
-        record(actor, Event.PLUGIN_REVOKE, revocation.plugin, before={"revoked": False}, after={"reason": reason})
+        after = {"reason": reason, **told}
+        record(actor, Event.PLUGIN_REVOKE, revocation.plugin, before={"revoked": False}, after=after)
 
     reviews = list(Review.objects.for_lists().filter(release__revocations=revocation).exclude(state=State.REVOKED))
     was_served = {(review.marketplace, review.plugin) for review in reviews if review.state == State.APPROVED}
     for review in reviews:
-        move(actor, review, "revoke", revocation.reason, revocation=revocation.pk)
+        move(actor, review, "revoke", revocation.reason, revocation=revocation.pk, **told)
     for marketplace, plugin in was_served:
         fall_back(marketplace, plugin)
         compare_pending(plugin.pk)

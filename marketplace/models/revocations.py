@@ -20,6 +20,8 @@ class Revocation(models.Model):
     release = models.ForeignKey("marketplace.Release", models.PROTECT, null=True, blank=True, related_name="+")
     releases = models.ManyToManyField("marketplace.Release", through="RevokedRelease", related_name="revocations")
     reason = models.TextField()
+    # For developers, in their sessions. Unlike the reason, it is sent to every host.
+    message = models.CharField(max_length=500, blank=True)
     actor = models.CharField(max_length=200)
     created_at = models.DateTimeField(default=timezone.now)
     lifted_at = models.DateTimeField(null=True, blank=True, help_text="Since when new releases may be approved.")

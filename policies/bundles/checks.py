@@ -42,8 +42,8 @@ def _guard_blocks(policy: Policy) -> Iterator[Problem]:
 
 def _cautions(policy: Policy, in_force: Policy, snapshot: Snapshot) -> Iterator[Problem]:
     if not policy.refuses:
-        yield Problem("monitor", "mode", "Monitor mode refuses nothing, not even a revoked release.", "warning")
-    if (parse_version(policy.minimum_version) or ()) < (parse_version(RECOMMENDED_CLIENT) or ()):
+        yield Problem("monitor", "mode", "Monitor mode refuses only revoked and blocked plugins.", "warning")
+    if not policy.refuses or (parse_version(policy.minimum_version) or ()) < (parse_version(RECOMMENDED_CLIENT) or ()):
         message = f"On clients before {RECOMMENDED_CLIENT}, the guard cannot stop a plugin's command hooks."
         yield Problem("old-clients", "minimum_version", message, "warning")
     for item in policy.exceptions:

@@ -45,17 +45,15 @@ def managed_settings(
         settings["strictKnownMarketplaces"] = [*ours, *own_work, *policy.allowed_marketplaces]
     if policy.stops_sideloading:
         settings["disableSideloadFlags"] = True
-    if policy.minimum_version:
+    if policy.minimum_version and policy.refuses:
         settings["requiredMinimumVersion"] = policy.minimum_version
     if policy.maximum_version and policy.refuses:
         settings["requiredMaximumVersion"] = policy.maximum_version
     if selection.append:
         settings["appendPlugins"] = selection.append
-    options = {
-        **policy.options,
-        GUARD_ID: dict(guard),
-        SEC_DEFAULT: {ONLY: policy.refuses, "allowModsToOverrideDenyRules": False},
-    }
+    options = {**policy.options, GUARD_ID: dict(guard)}
+    if policy.refuses:  # monitor mode leaves sec-default as the host's other managed settings have it
+        options[SEC_DEFAULT] = {ONLY: True, "allowModsToOverrideDenyRules": False}
     return settings | {
         "extraKnownMarketplaces": marketplaces,
         "enabledPlugins": dict.fromkeys([*selection.disabled, *withdrawn], False)
@@ -75,10 +73,6 @@ class Compiled:
     def admit(self) -> AdmitList:
         """The whole admit list, for previews."""
         return self.selection.admit_list()
-
-    @cached_property
-    def revoked_digests(self) -> set[str]:
-        return {release.digest for release in self.selection.snapshot.revoked_copies}
 
     def settings(self, epoch: int) -> Settings:
         """The settings as a host has them, once it has put the parts together."""

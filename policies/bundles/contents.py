@@ -44,7 +44,10 @@ def withdrawn_piece(marketplace: Marketplace, plugins: range) -> Content:
 def revocations_piece(plugins: range) -> Content:
     chosen = {"release__plugin__id__range": (plugins[0], plugins[-1])}
     names = dict(RevokedRelease.objects.filter(**chosen).values_list("release__digest", "release__plugin__name"))
-    return {"revoked": names, **_admit_piece(AdmitList(revoked=revoked_copies(**chosen)), "revoked")} if names else {}
+    if not names:
+        return {}
+    admit = AdmitList(revoked=revoked_copies(**chosen), messages=revocation_messages(**chosen))
+    return {"revoked": names, **_admit_piece(admit, "revoked", *(["messages"] if admit.messages else []))}
 
 
 def admitted_plugins(catalog: Catalog) -> dict[str, AdmittedPlugin]:
@@ -68,6 +71,15 @@ def revoked_copies(**chosen: Any) -> list[AdmittedRelease]:
     copies = dict(RevokedRelease.objects.filter(**chosen).values_list("upstream_digest", "upstream_skipped"))
     copies |= dict(served.values_list("digest", "skipped_paths"))
     return [AdmittedRelease(digest, skipped) for digest, skipped in sorted(copies.items())]
+
+
+def revocation_messages(**chosen: Any) -> dict[str, str]:
+    """As `AdmitList.messages`. A whole plugin's message is given once, by name, however many releases it has."""
+    rows = RevokedRelease.objects.filter(revocation__lifted_at=None, **chosen).exclude(revocation__message="")
+    messages = dict(rows.filter(revocation__release=None).values_list("release__plugin__name", "revocation__message"))
+    for digest in ("upstream_digest", "release__reviews__served__digest"):
+        messages |= dict(rows.exclude(revocation__release=None).values_list(digest, "revocation__message"))
+    return {key: message for key, message in messages.items() if key}
 
 
 def _admit_piece(admit: AdmitList, *keys: str) -> Content:

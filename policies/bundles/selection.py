@@ -10,7 +10,7 @@ from agent.protocol.bundle import Bundle, BundleError
 from agent.settings.plugin_ids import split_id
 from agent.settings.problem import Problem
 from marketplace.catalog.entries import ApprovedRelease
-from policies.bundles.contents import withdrawn_ids
+from policies.bundles.contents import revocation_messages, withdrawn_ids
 from policies.bundles.snapshot import Offer, Snapshot
 from policies.policy.admission import AdmitList, AdmittedPlugin, PluginException, Tier
 from policies.policy.document import Policy, expiry
@@ -61,11 +61,11 @@ class Selection:
     @property
     def disabled(self) -> list[str]:
         """The blocked plugins' ids, to switch off outright."""
-        if not self.policy.refuses:
-            return []
         ids = {plugin for plugin in self.policy.blocked if split_id(plugin).marketplace}
         for offer in self.offers.values():
             ids.update(offer.id_of(name) for name in self.policy.blocked if not split_id(name).marketplace)
+            if not self.policy.refuses:  # in other modes these are among the withdrawn
+                ids.update(map(offer.id_of, self.snapshot.revoked_plugins))
         return sorted(ids)
 
     @property
@@ -81,12 +81,13 @@ class Selection:
 
     def admit_list(self) -> AdmitList:
         """The whole list, for previews and exports. Hosts put theirs together from parts."""
-        return replace(self.own_admit_list(), plugins=self._admitted(), revoked=self.snapshot.revoked_copies)
+        revoked, messages = self.snapshot.revoked_copies, revocation_messages()
+        return replace(self.own_admit_list(), plugins=self._admitted(), revoked=revoked, messages=messages)
 
     def own_admit_list(self) -> AdmitList:
         """What the policy itself adds to the list: all but the approved and the revoked releases."""
         policy, snapshot = self.policy, self.snapshot
-        exempts = policy.admits_authors or policy.exempt_moduleless
+        exempts = policy.admits_authors or policy.exempt_moduleless or not policy.refuses
         tiers: dict[Tier, list[str]] = {"prepend": self.prepend, "append": self.append}
         return AdmitList(
             mode=policy.mode,

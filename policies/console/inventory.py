@@ -18,7 +18,12 @@ from policies.fleet.filters import InstalledPluginFilter, LoadRecordFilter
 from policies.models import InstalledPlugin, LoadRecord, Verdict
 
 TABS = {"inventory": "By plugin", "load-records": "Load records", "installed-plugins": "Installed"}
-TONES: dict[str, str] = {Verdict.DENIED: "bad", Verdict.WOULD_REFUSE: "wait", Verdict.WOULD_DENY: "wait"}
+TONES: dict[str, str] = {
+    Verdict.DENIED: "bad",
+    Verdict.NOT_RUN: "bad",
+    Verdict.WOULD_REFUSE: "wait",
+    Verdict.WOULD_DENY: "wait",
+}
 
 
 def _copy(digest: str, release: int | None) -> str:

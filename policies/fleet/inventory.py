@@ -30,7 +30,9 @@ def copies(records: QuerySet[LoadRecord]) -> QuerySet[LoadRecord, Any]:
         records.values("plugin_id", "digest")
         .annotate(
             hosts=Count("host", distinct=True),
-            hosts_loaded=Count("host", distinct=True, filter=Q(verdict__in=LoadRecord.RAN)),
+            hosts_loaded=Count(
+                "host", distinct=True, filter=Q(verdict__in=LoadRecord.RAN) & ~Q(verdict=Verdict.NOT_RUN)
+            ),
             hosts_refused=Count("host", distinct=True, filter=Q(verdict=Verdict.REFUSED)),
             reported_version=Max("version"),
             first_seen_at=Min("first_at"),

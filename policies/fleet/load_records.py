@@ -18,7 +18,7 @@ MAX_RECORDS_PER_HOST = 2000
 STARTS_KEPT = 20
 OTHER_USERS = "(other users)"
 _IDENTITY = ("user", "plugin_id", "digest", "verdict", "detail")
-_LATEST = ("version", "reason", "tier", "footprint")
+_LATEST = ("other_name", "version", "reason", "tier", "footprint")
 _EVENTS = {
     Verdict.LOADED: Event.PLUGIN_LOADED,
     Verdict.REFUSED: Event.PLUGIN_REFUSED,
@@ -56,14 +56,16 @@ def store_loads(host_id: int, host_name: str, loads: list[Record], clock: HostCl
     known = {tuple(row[3:]): row[:3] for row in reported.values_list("first_at", "last_at", "starts", *_IDENTITY)}
     count, rows, events = len(known), {}, []
     for load in sorted(loads, key=lambda load: load["time"]):
-        fields = {name: load["plugin" if name == "plugin_id" else name] for name in (*_IDENTITY, *_LATEST)}
+        other_name = "" if load["name"] == load["plugin"].partition("@")[0] else load["name"]
+        values = load | {"plugin_id": load["plugin"], "other_name": other_name}
+        fields = {name: values[name] for name in (*_IDENTITY, *_LATEST)}
         identity = tuple(fields[name] for name in _IDENTITY)
         start, end = clock.time(load["time"]), clock.time(load["last_time"])
         first, last, starts = known.get(identity, (start, end, []))
         # A running session reports itself again and again, and a receipt may be sent twice: each is one event.
         if not load["time"] or load["time"] not in starts:
             starts = [*starts, load["time"]][-STARTS_KEPT:]
-            data = {name: value for name, value in fields.items() if name != "footprint"}
+            data = {name: value for name, value in fields.items() if name not in ("footprint", "other_name")}
             events.append(feed.entry(_EVENTS[load["verdict"]], host_id, host_name, time=start.isoformat(), **data))
         first, last, _ = known[identity] = min(first, start), max(last, end), starts
         rows[identity] = LoadRecord(host_id=host_id, first_at=first, last_at=last, starts=starts, **fields)

@@ -57,9 +57,10 @@ def _host_values(host_id: int, receipt: Record) -> Record:
     # A client installed somewhere unusual shows only in the guard's records.
     latest_load: Record = max(receipt["loads"], key=lambda load: load["time"], default={})
     now = timezone.now()
-    # An agent from 0.1.0 reports no sessions, but a load record shows that the guard ran in one.
-    last_session = HostClock(receipt["sent_at"], [now]).time(receipt["last_session"] or latest_load.get("time", 0))
-    had_session = receipt["last_session"] or latest_load
+    # An agent or a guard from 0.1.0 reports no sessions, but a load record shows that the guard ran in one.
+    load_as_session = latest_load if receipt["last_session"] is None else {}
+    last_session = HostClock(receipt["sent_at"], [now]).time(receipt["last_session"] or load_as_session.get("time", 0))
+    had_session = receipt["last_session"] or load_as_session
     return {name: receipt[name] for name in ("serial", "system", "agent_version", "error")} | {
         "id": host_id,
         "now": connection.ops.adapt_datetimefield_value(now),
@@ -73,7 +74,7 @@ def _host_values(host_id: int, receipt: Record) -> Record:
         "leftover_files": " ".join(sorted({item["digest"] for item in receipt["leftovers"] if item["files"]})),
         "leftover_servers": " ".join(sorted({item["digest"] for item in receipt["leftovers"] if item["servers"]})),
         "last_session_at": connection.ops.adapt_datetimefield_value(last_session) if had_session else None,
-        "session_client_version": receipt["session_client_version"] or latest_load.get("client_version") or None,
+        "session_client_version": receipt["session_client_version"] or load_as_session.get("client_version") or None,
     }
 
 

@@ -168,6 +168,10 @@ class Verdict(models.TextChoices):
     WOULD_DENY = "would-deny"
 
 
+# The few records whose verdict can differ from that of others with the same id and digest.
+UNUSUAL_RECORD = models.Q(other_name__gt="") | models.Q(tier="prepend") | models.Q(tier="append")
+
+
 class LoadRecord(models.Model):
     """The guard's verdict on one copy of a plugin for one user on one host, with a window that covers every run."""
 
@@ -176,6 +180,7 @@ class LoadRecord(models.Model):
     host = models.ForeignKey(Host, models.CASCADE, related_name="load_records")
     user = models.CharField(max_length=100)
     plugin_id = models.CharField(max_length=255)  # NAME@MARKETPLACE
+    other_name = models.CharField(max_length=255, blank=True)  # its manifest's name, where that is not NAME
     version = models.CharField(max_length=128, blank=True)
     digest = models.CharField(max_length=64, blank=True, db_index=True)  # of the served tree; blank if unread
     verdict = models.CharField(max_length=16, choices=Verdict)
@@ -195,7 +200,10 @@ class LoadRecord(models.Model):
             models.Index(
                 fields=["plugin_id", "digest", "host", "verdict", "version", "first_at", "last_at"],
                 name="inventory_of_copies",
-            )
+            ),
+            models.Index(
+                fields=["plugin_id", "digest", "tier", "other_name"], condition=UNUSUAL_RECORD, name="unusual_copies"
+            ),
         ]
         constraints = [
             models.UniqueConstraint(

@@ -4,6 +4,7 @@ import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
+from functools import cached_property
 from pathlib import Path
 from typing import Literal
 
@@ -49,12 +50,23 @@ class AdmitList:
     mode: Mode = "enforce"
     server_url: str = ""
     plugins: Mapping[str, AdmittedPlugin] = field(default_factory=dict)  # by id
-    revoked: Sequence[AdmittedRelease] = ()  # refused whatever exemption or exception applies
+    revoked: Sequence[AdmittedRelease] = ()  # refused in every mode, even if also listed in `plugins`
     blocked: Sequence[str] = ()  # ids or bare names, refused likewise
+    # What developers are told of a revocation, by served digest, or by name for a plugin revoked as a whole.
+    messages: Mapping[str, str] = field(default_factory=dict)
     exceptions: Sequence[PluginException] = ()
     exempt_authors: bool = False
     exempt_moduleless: bool = False
     hold: bool = False
+
+    @cached_property
+    def revoked_digests(self) -> set[str]:
+        return {release.digest for release in self.revoked}
+
+    @cached_property
+    def blocked_names(self) -> set[str]:
+        """In lower case, since a block holds in any letter case."""
+        return {name.lower() for name in self.blocked}
 
     def to_json(self) -> str:
         """The same list always gives the same text, so an unchanged policy gives an unchanged bundle."""
@@ -67,6 +79,7 @@ class AdmitList:
             },
             "revoked": self._releases(self.revoked),
             "blocked": sorted(self.blocked),
+            "messages": dict(self.messages),
             "exceptions": [
                 {"plugin": item.plugin, "digest": item.digest, "expires": int(item.expires.timestamp() * 1000)}
                 for item in sorted(self.exceptions, key=lambda item: (item.plugin, item.expires, item.digest))
@@ -91,7 +104,7 @@ class AdmitList:
 
 
 def _without_subcommand(program: str) -> str:
-    """The scanner says `git push`, and the guard holds a mod to `git`."""
+    """Returns `git` for `git push`: the guard checks a call's program, and not its arguments."""
     name = program.partition(" ")[0]
     return name if name in SUBCOMMANDS else program
 

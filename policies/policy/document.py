@@ -13,7 +13,7 @@ from policies.policy.admission import Mode
 Document = dict[str, Any]
 
 MODES: dict[Mode, str] = {
-    "monitor": "Refuses nothing, and records what enforcing would refuse.",
+    "monitor": "Refuses only revoked and blocked plugins, and records what enforcing would refuse.",
     "enforce": "Runs approved releases only.",
     "lockdown": "Runs promoted mods only.",
 }

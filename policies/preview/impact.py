@@ -14,7 +14,9 @@ from agent.settings.plugin_ids import split_id
 from agent.settings.versions import parse_version
 from policies.bundles.compile import Compiled
 from policies.models import Host, InstalledPlugin, LoadRecord
+from policies.models.hosts import UNUSUAL_RECORD
 from policies.policy.admission import GUARD_MARKETPLACE
+from policies.policy.verdict import Copy, is_refused, judge
 from policies.preview.clients import TOO_NEW, TOO_OLD, VersionRange
 from policies.preview.unrehearsed import Unrehearsed, unrehearsed
 
@@ -24,6 +26,7 @@ REASONS = {
     "marketplace": "Its marketplace is turned off",
     "sideloading": "Sideloading is turned off",
     "revoked": "Revoked",
+    "tier": "Other settings put it above the deny rules",
     "lockdown": "Not promoted, in lockdown",
     "changed": "Not an approved release",
     "unapproved": "Not approved",
@@ -36,14 +39,6 @@ EVERY_PLUGIN = "*"
 HOSTS_NAMED = 10
 # Past these, reading every row is as quick as picking them, and SQLite limits a query's parameters.
 MAX_PLUGINS_PICKED, MAX_HOSTS_PICKED = 100, 5000
-
-
-class Copy(NamedTuple):
-    """A plugin on a host. The digest is None where it is installed but the guard has not seen it yet."""
-
-    plugin_id: str
-    digest: str | None
-    has_module: bool = True
 
 
 class LossKind(NamedTuple):
@@ -139,32 +134,21 @@ def _names(host_ids: set[int]) -> dict[int, str]:
 
 
 def refusal(compiled: Compiled, copy: Copy) -> str | None:
-    """Why the client or the guard would refuse this copy. It follows `judge` in the guard's verdict.ts."""
-    policy, admit = compiled.selection.policy, compiled.admit
+    """Why the client's settings or the guard would refuse this copy."""
+    selection, admit = compiled.selection, compiled.admit
     name, marketplace = split_id(copy.plugin_id)
-    if not policy.refuses or marketplace == GUARD_MARKETPLACE:
+    if marketplace == GUARD_MARKETPLACE:
         return None
-    if policy.blocks(copy.plugin_id):
+    if selection.policy.blocks(copy.plugin_id):
         return "blocked"
-    if policy.shuts_out(marketplace):
+    if selection.policy.shuts_out(marketplace):
         return "sideloading" if marketplace == "inline" else "marketplace"
-    listing = admit.plugins.get(copy.plugin_id)
-    if listing and copy.digest in (None, *(release.digest for release in listing.releases)):
+    if marketplace in selection.offers:  # their tier follows from this policy, whatever it was when they last ran
+        copy = copy._replace(tier=listing.tier if (listing := admit.plugins.get(copy.plugin_id)) else "user")
+    reason = judge(admit, copy, selection.snapshot.now)
+    if marketplace == "builtin" or not is_refused(admit, reason):
         return None
-    if copy.digest in compiled.revoked_digests or name in compiled.selection.snapshot.revoked_plugins:
-        return "revoked"
-    if marketplace == "builtin" or (admit.exempt_moduleless and not copy.has_module):
-        return None
-    if policy.mode == "lockdown":
-        return "lockdown"
-    for exception in admit.exceptions:
-        if exception.plugin in (copy.plugin_id, name) and (
-            copy.digest is None or exception.digest in ("", copy.digest)
-        ):
-            return None
-    if admit.exempt_authors and marketplace in ("inline", "skills-dir"):
-        return None
-    return "changed" if listing else "unapproved"
+    return "revoked" if name in selection.snapshot.revoked_plugins else reason
 
 
 def rehearse(proposed: Compiled, rings: Sequence[tuple[QuerySet[Host], Compiled]]) -> Impact:
@@ -218,7 +202,7 @@ def _add_plugin_losses(impact: Impact, hosts: QuerySet[Host], proposed: Compiled
     rows = Q(host__in=hosts) & (Q(plugin_id__in=at_risk) if len(at_risk) <= MAX_PLUGINS_PICKED else Q())
     modules_matter = proposed.admit.exempt_moduleless or in_force.admit.exempt_moduleless
     for copy, ids in _running(rows, now.snapshot.now - LOOKS_BACK, modules_matter).items():
-        if result := kind_of_loss(Copy(*copy)):
+        if result := kind_of_loss(copy):
             impact.host_ids[result].update(ids)
 
 
@@ -226,10 +210,17 @@ def _every_copy() -> list[Copy]:
     """Every copy in the whole fleet. Indexes alone answer that, so it is quicker than asking for one group."""
     loaded = LoadRecord.objects.order_by().values_list("plugin_id", "digest").distinct()
     installed = InstalledPlugin.objects.order_by().values_list("plugin_id", flat=True).distinct()
-    return [Copy(*row) for row in loaded] + [Copy(plugin_id, None) for plugin_id in installed]
+    unusual = (
+        LoadRecord.objects.filter(UNUSUAL_RECORD).order_by().values_list("plugin_id", "digest", "tier", "other_name")
+    )
+    return [
+        *(Copy(*row) for row in loaded),
+        *(Copy(plugin_id, digest, True, tier, name) for plugin_id, digest, tier, name in unusual.distinct()),
+        *(Copy(plugin_id, None) for plugin_id in installed),
+    ]
 
 
-def _running(rows: Q, since: datetime, modules_matter: bool) -> dict[tuple[str, str | None, bool], list[int]]:
+def _running(rows: Q, since: datetime, modules_matter: bool) -> dict[Copy, list[int]]:
     """The hosts of each copy that some user has, unless the guard's last word on it was a refusal."""
     records = LoadRecord.objects.filter(rows, last_at__gte=since).order_by()
     same = LoadRecord.objects.filter(host=OuterRef("host"), user=OuterRef("user"), plugin_id=OuterRef("plugin_id"))
@@ -237,9 +228,10 @@ def _running(rows: Q, since: datetime, modules_matter: bool) -> dict[tuple[str, 
     unseen = InstalledPlugin.objects.filter(rows, ~Exists(same.filter(last_at__gte=since))).order_by()
     has_module = "footprint__has_module" if modules_matter else Value(True)  # reading JSON is slow
 
-    hosts: dict[tuple[str, str | None, bool], list[int]] = defaultdict(list)
-    for host, plugin_id, digest, module in ran.values_list("host", "plugin_id", "digest", has_module):
-        hosts[plugin_id, digest, module is not False].append(host)
+    hosts: dict[Copy, list[int]] = defaultdict(list)
+    columns = ("host", "plugin_id", "digest", has_module, "tier", "other_name")
+    for host, plugin_id, digest, module, tier, name in ran.values_list(*columns):
+        hosts[Copy(plugin_id, digest, module is not False, tier or "user", name)].append(host)
     for host, plugin_id in unseen.values_list("host", "plugin_id"):
-        hosts[plugin_id, None, True].append(host)
+        hosts[Copy(plugin_id, None)].append(host)
     return hosts

@@ -41,7 +41,7 @@ def is_computed(word: str) -> bool:
 def name_of(word: str) -> str:
     """`/usr/bin/Git.exe` is `git`. Any other path stays whole, since it could be any program."""
     folder, _, name = word.rpartition("/")
-    if folder in ("", "/bin", "/sbin", "/usr/bin", "/usr/sbin", "/usr/local/bin", "/opt/homebrew/bin"):
+    if name == word or folder in ("/bin", "/sbin", "/usr/bin", "/usr/sbin", "/usr/local/bin", "/opt/homebrew/bin"):
         return name.lower().removesuffix(".exe")
     return word
 

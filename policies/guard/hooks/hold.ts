@@ -95,16 +95,16 @@ function covers(approved: string[], target: string): boolean {
 }
 
 /** As scanner/shell/programs.py spells it: `/usr/bin/Git.exe` is `git`, and any other path stays whole. */
-function programOf(path: string, root: string): string {
+export function programOf(path: string, root: string): string {
   if (path.startsWith(`${root}/`) && !path.includes('..')) return '${CLAUDE_PLUGIN_ROOT}' + path.slice(root.length)
   const name = path.replace(SYSTEM_FOLDER, '')
   return name.includes('/') ? path : name.toLowerCase().replace(/\.exe$/, '')
 }
 
-/** As the scanner spells it: without the login, a last dot or a default port. */
-function hostOf(url: string): string {
+/** As scanner/module/addresses.py spells it: without the login, trailing dots or a default port. */
+export function hostOf(url: string): string {
   const { hostname, port } = new URL(url)
-  return hostname.replace(/\.$/, '') + (port ? `:${port}` : '')
+  return hostname.replace(/\.+$/, '') + (port ? `:${port}` : '')
 }
 
 /** The request that follows a redirect, by the Fetch standard's rules. */

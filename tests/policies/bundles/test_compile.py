@@ -9,8 +9,10 @@ from agent.settings.lint import errors, lint_bundle
 from governance.audit.log import CLI
 from governance.errors import Refused
 from marketplace.catalog import listings
+from marketplace.decisions.approval import withdraw
 from marketplace.decisions.revocation import reinstate_plugin, revoke, revoke_plugin
 from marketplace.marketplaces.marketplaces import create_marketplace
+from marketplace.models import Marketplace
 from policies.bundles import selection
 from policies.groups import revisions
 from policies.models import HostGroup
@@ -60,15 +62,36 @@ def test_a_group_gets_only_the_marketplaces_that_it_is_offered():
     assert [marketplace.name for marketplace in HostGroup.default().marketplaces.all()] == ["lab"]
 
 
-def test_monitor_mode_refuses_nothing_and_keeps_sec_default():
-    revoke(CLI, approved("leaky"), "It leaks.")
+def test_monitor_mode_switches_off_what_is_banned_and_sets_nothing_else():
+    revoke_plugin(CLI, approved("leaky").plugin, "It leaks.")
+    withdraw(CLI, approved("retired"), Marketplace.objects.get(), reason="Nobody needs it.")
     publish(mode="monitor", blocked=["miner@approved"])
 
     bundle = delivered()
-    assert (only(bundle), bundle.guard["mode"]) == (False, "monitor")
+    assert (bundle.guard["mode"], bundle.admit["blocked"]) == ("monitor", ["leaky", "miner@approved"])
+    assert bundle.enabled == {GUARD: True, "leaky@approved": False, "miner@approved": False}
     assert bundle.settings["prependPlugins"] == [GUARD, SEC_DEFAULT]
-    assert False not in bundle.enabled.values()
-    assert not {"strictKnownMarketplaces", "disableSideloadFlags"} & bundle.settings.keys()
+    assert list(bundle.settings["pluginConfigs"]) == [GUARD]
+    assert bundle.settings.keys() == {"enabledPlugins", "extraKnownMarketplaces", "pluginConfigs", "prependPlugins"}
+
+
+def test_hosts_get_the_message_for_developers_and_never_the_reason():
+    release = approved("leaky")
+    digest = served_digest(release)
+    revoke(CLI, release, "Internal case 4711.", " Rotate your\nnpm token. ")
+    revoke_plugin(CLI, approved("miner").plugin, "Internal case 4712.", "Restart your laptop.")
+
+    admit = delivered().admit
+    assert (admit["messages"][digest], admit["messages"]["miner"]) == ("Rotate your npm token.", "Restart your laptop.")
+    assert "Internal case" not in str(admit)
+
+
+@pytest.mark.parametrize("message", ["x" * 501, "Run \x1b[2J this", "txt.\u202eexe"])
+def test_a_message_that_a_terminal_could_misread_is_refused(message):
+    release = approved("leaky")
+    with pytest.raises(Refused, match="message for developers"):
+        revoke(CLI, release, "It leaks.", message)
+    assert not release.revocations.exists()
 
 
 def test_lockdown_admits_promoted_mods_only():

@@ -4,7 +4,7 @@ from django.utils import timezone
 from governance.audit.log import CLI
 from marketplace.decisions.revocation import revoke_plugin
 from policies.groups.groups import create_group
-from policies.models import HostGroup, InstalledPlugin
+from policies.models import HostGroup, InstalledPlugin, LoadRecord
 from policies.policy.schema import revised
 from policies.preview.changes import Preview
 from tests.marketplace.repos import make_release
@@ -160,7 +160,22 @@ def test_a_preview_sees_a_decision_made_since_the_last_one():
 
 def test_an_exemption_does_not_save_a_plugin_that_is_revoked_as_a_whole(monitored):
     revoke_plugin(CLI, make_release("mine").plugin, "Its author was hacked.")
-    assert lost_plugins(exempt_authors=True)["mine@inline"] == "revoked"
+    found = preview(mode="enforce", exempt_authors=True).rehearsal.losses
+    assert [(loss.reason, loss.already) for loss in found if loss.plugin == "mine@inline"] == [("revoked", True)]
+
+
+def test_a_block_shows_in_monitor_mode_and_by_the_name_in_a_manifest(monitored):
+    LoadRecord.objects.filter(plugin_id="tool@vendor").update(other_name="miner")
+    assert lost_plugins(mode="monitor", blocked=["miner", "notes"]) == dict.fromkeys(
+        ["tool@vendor", "notes@approved"], "blocked"
+    )
+
+
+def test_an_exception_does_not_save_a_mod_that_other_settings_promote(monitored):
+    excepted = {"restrict_marketplaces": False, "exceptions": [exception("tool")]}
+    assert "tool@vendor" not in lost_plugins(**excepted)
+    LoadRecord.objects.filter(plugin_id="tool@vendor").update(tier="prepend")
+    assert lost_plugins(**excepted)["tool@vendor"] == "tier"
 
 
 @pytest.mark.parametrize(
