@@ -11,6 +11,7 @@ import gc
 import re
 import time
 from dataclasses import replace
+from datetime import timedelta
 from statistics import median, quantiles
 
 from benchmarks.throwaway import throwaway_installation
@@ -80,8 +81,14 @@ def p95_of(times):
 
 
 def measure(rounds):
+    from django.utils import timezone
+
+    from policies.models import Host
+
     client, results = signed_in_client(), []
     for address in addresses():
+        # Keeps the hosts that are in touch from falling silent while the benchmark runs.
+        Host.objects.filter(last_seen_at__gt=timezone.now() - timedelta(hours=12)).update(last_seen_at=timezone.now())
         status = client.get(address).status_code
         if status == 405:  # a button's address
             continue

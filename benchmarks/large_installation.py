@@ -131,8 +131,7 @@ def _hosts(count, revoked, popular, chance):
             group=(group := chance.choice(groups)),
             token_hash=made_up_digest("agent", number),
             git_token_hash=made_up_digest("git", number),
-            # Ahead of the clock, so that they do not fall silent while the benchmark runs.
-            last_seen_at=now + timedelta(days=1 if chance.random() < 0.8 else -1),
+            last_seen_at=now - timedelta(days=0 if chance.random() < 0.8 else 1),
             confirmed_group=group,
             confirmed_serial=group.bundle.serial if chance.random() < 0.9 else 1,
             overridden=chance.random() < 0.01,

@@ -52,9 +52,9 @@ class Clock:
 
     @property
     def has_returned(self) -> bool:
-        """Whether it jumped lately, and now shows again what it would have shown without those jumps."""
+        """Whether it was ahead lately, and now shows again what it would have shown without any recent jump."""
         now, *others = self.possible_times
-        return bool(others) and others[-1] - now < SMALLEST_JUMP and self.jumps[-1].size < 0
+        return bool(others) and abs(others[-1] - now) < SMALLEST_JUMP and self.jumps[-1].size < 0
 
     def cutoff(self, retention: timedelta) -> datetime:
         """Returns the time before which a record is older than `retention`, whichever reading was the right one.

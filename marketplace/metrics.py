@@ -4,7 +4,6 @@ import math
 from collections.abc import Iterator
 
 from django.db.models import Max
-from django.utils import timezone
 from prometheus_client.core import Metric
 
 from governance.monitoring.metrics import age, gauge
@@ -14,7 +13,6 @@ from marketplace.models import Review, ScanRun, Source, State
 def gauges() -> Iterator[Metric]:
     whole_runs = ScanRun.objects.dated_plausibly().filter(state=ScanRun.State.FINISHED, source_ids__isnull=True)
     finished_at = whole_runs.aggregate(last=Max("finished_at"))["last"]
-    finished_at = finished_at and min(finished_at, timezone.now())  # another node's clock may be a little ahead
     yield age("scan_age_seconds", "Time since a scan of every source finished.", finished_at, never=math.inf)
     failing = Source.objects.active().filter(status=Source.Status.FAILED)
     yield gauge("sources_failing", "Sources whose last fetch failed.", failing.count())

@@ -24,7 +24,8 @@ def gauge(name: str, meaning: str, value: float) -> Metric:
 
 
 def age(name: str, meaning: str, since: datetime | None, never: float) -> Metric:
-    return gauge(name, meaning, (timezone.now() - since).total_seconds() if since else never)
+    """Never negative, though the clock may have gone back."""
+    return gauge(name, meaning, max((timezone.now() - since).total_seconds(), 0) if since else never)
 
 
 def counts(name: str, meaning: str, label: str, values: Mapping[str, int]) -> Metric:

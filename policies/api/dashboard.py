@@ -32,10 +32,11 @@ class StepSerializer(serializers.Serializer[Any]):
 
 class LastScanSerializer(serializers.ModelSerializer[ScanRun]):
     counts = _counts("Events by kind.")
+    is_stale = serializers.BooleanField(help_text="It is too old to be last night's.")
 
     class Meta:
         model = ScanRun
-        fields = ("id", "trigger", "state", "total", "done", "counts", "created_at", "finished_at")
+        fields = ("id", "trigger", "state", "total", "done", "counts", "created_at", "finished_at", "is_stale")
 
 
 class WeekSerializer(serializers.Serializer[Any]):

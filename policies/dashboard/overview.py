@@ -58,8 +58,8 @@ def overview() -> Overview:
 
 
 def _last_scan() -> ScanRun | None:
-    """Last night's, and until there has been a night, the latest of any kind."""
-    runs = ScanRun.objects.defer("source_ids")
+    """Returns the latest nightly run, or until there is one, the latest of any kind."""
+    runs = ScanRun.objects.dated_plausibly().defer("source_ids")
     return runs.filter(trigger=ScanRun.Trigger.NIGHTLY).first() or runs.first()
 
 

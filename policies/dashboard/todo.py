@@ -9,7 +9,8 @@ from django.template.defaultfilters import pluralize
 from django.urls import reverse
 from django.utils import timezone
 
-from marketplace.models import PluginRequest, Review, Source, State, Waiver
+from marketplace.models import PluginRequest, Review, ScanRun, Source, State, Waiver
+from marketplace.models.sources import FRESH_FOR
 from policies.incidents.confirmation import open_incidents
 from policies.models import Host, HostGroup, LostRevocation, Status
 
@@ -87,6 +88,13 @@ def needs(fleet: Mapping[str, int]) -> list[Need]:
             urgent=True,
         ),
         _need(
+            "overdue-scan",
+            _unscanned_sources(),
+            "source was,sources were|not scanned last night",
+            reverse("scan-runs"),
+            urgent=True,
+        ),
+        _need(
             "widening-updates",
             queue["widening"],
             "update,updates|can do more than what was approved",
@@ -119,6 +127,13 @@ def needs(fleet: Mapping[str, int]) -> list[Need]:
         ),
     ]
     return [need for need in found if need.number]
+
+
+def _unscanned_sources() -> int:
+    """Returns how many sources a night's scan should have covered, or 0 if a scan of all of them is recent."""
+    since = timezone.now() - FRESH_FOR
+    whole = ScanRun.objects.dated_plausibly().filter(source_ids__isnull=True, created_at__gte=since)
+    return 0 if whole.exists() else Source.objects.active().filter(created_at__lt=since).count()
 
 
 def first_steps() -> list[Step]:

@@ -72,12 +72,13 @@ def returning_host(name: str, claim: Claim) -> tuple[Host, str] | None:
 
 
 def admit(host: Host, machine: Machine) -> Enrolled:
-    """Saves the host as a member of the fleet with new tokens. It has confirmed nothing until its next receipt."""
+    """Saves the host as a member of the fleet with new tokens. Until its next receipt it has confirmed nothing."""
     host.former_token_hash = "" if host.access_revoked else host.token_hash
     token, host.token_hash = new_token("mga")
     git_token, host.git_token_hash = new_token(HOST_GIT_PREFIX)
     host.cut_off_at = host.uninstalled_at = host.deleted_at = host.last_incident = None
     host.confirmed_serial, host.confirmed_group, host.confirmed_at = 0, None, None
+    host.last_session_at = None
     host.access_revoked, host.changes, host.last_seen_at = False, host.changes + 1, timezone.now()
     host.noted_status, host.behind_since = "enrolled", None
     host.system_id, host.hardware_id = machine
