@@ -33,7 +33,7 @@ class RevokedCopies:
     def ran(self) -> Q:
         """Matches the records of one of these copies running."""
         name = self.revocation.plugin.name
-        named = Q(plugin_id__iexact=name) | Q(plugin_id__istartswith=f"{name}@")
+        named = Q(plugin_id__iexact=name) | Q(plugin_id__istartswith=f"{name}@") | Q(other_name__iexact=name)
         if self.revocation.release_id:
             named &= Q(version__in=[version for _, version in self._served])
         elif self.revocation.lifted_at:
