@@ -63,7 +63,7 @@ class _Scan:
             name=_storable(string(survey.manifest.get("name"))),
             version=_storable(string(survey.manifest.get("version"))),
             description=_storable(string(survey.manifest.get("description"))),
-            digest=digest(self.files) if self.files else "",
+            digest=digest(self.files, survey.hashes) if self.files else "",
             status=next((status for status in (Status.INVALID, Status.INCOMPLETE) if status in statuses), Status.OK),
             reach=Reach.FULL if Status.INCOMPLETE in statuses else reach_of(capabilities),
             problems=_cleaned(dict.fromkeys(survey.problems)),

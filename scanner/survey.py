@@ -7,7 +7,7 @@ from scanner import limits
 from scanner.documents import BOM, Document, DocumentError, listed
 from scanner.packaging.entries import MANIFEST
 from scanner.packaging.repository import inside, parents
-from scanner.packaging.tree import Tree
+from scanner.packaging.tree import Tree, content_hashes
 from scanner.report import Capability, Kind, Problem, Status
 
 if TYPE_CHECKING:
@@ -21,6 +21,7 @@ class Survey:
     def __init__(self, tree: Tree) -> None:
         self.files = {path: tree[path] for path in sorted(tree) if not tree[path].is_link}
         self.links = {path: file.data.decode(errors="replace") for path, file in tree.items() if file.is_link}
+        self.hashes = content_hashes(tree)
         self.manifest: dict[str, Any] = {}
         self.options: dict[str, object] = {}  # `userConfig` defaults
         self.capabilities: list[Capability] = []

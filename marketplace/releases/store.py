@@ -2,11 +2,13 @@
 
 import math
 import re
+import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from hashlib import sha256
 from typing import Any
 
+from django.db import connection
 from django.db.models import Exists, OuterRef
 
 from governance.audit.log import SYSTEM, record
@@ -22,7 +24,7 @@ from scanner.report import Report
 
 MAX_FILES = 10_000
 MAX_BYTES = 64 * 2**20
-STEP_BYTES = 2**20
+STEP_BYTES = 4 * 2**20
 UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 # Parts that climb out of a folder or name git's own, on any platform, and characters that no path needs.
 UNSAFE_PATH = re.compile(r"(^|/)(\.{0,2}|\.git[. ]*|git~1)(/|\Z)|[\\\x00-\x1f\ud800-\udfff]", re.IGNORECASE)
@@ -63,6 +65,12 @@ def check_files(files: Tree) -> None:
             raise Refused(f"It is larger than {MAX_BYTES // 2**20} MiB, the limit for a release.")
 
 
+def let_others_write() -> None:
+    """Call between the steps of a long write. SQLite has no queue: a waiting writer only looks every 0.1 s."""
+    if connection.vendor == "sqlite" and not connection.in_atomic_block:
+        time.sleep(0.11)
+
+
 @contextmanager
 def contents_stored_ahead(files: Tree) -> Iterator[None]:
     """Write a large release's contents in small steps first, so that storing it holds the write lock only briefly."""
@@ -77,6 +85,7 @@ def contents_stored_ahead(files: Tree) -> Iterator[None]:
         if size >= STEP_BYTES:
             Blob.objects.bulk_create(step, ignore_conflicts=True, batch_size=200)
             step, size = [], 0
+            let_others_write()
     try:
         yield
     except Exception:

@@ -30,7 +30,6 @@ from scanner.packaging.tree import digest
 
 MAX_PROBLEMS = 100
 ENTRIES_PER_STEP = 50  # that are written under one hold of the write lock
-PAUSE_SECONDS = 0.05  # between such steps: SQLite has no queue, so a waiting writer must find the lock free
 
 Item = TypeVar("Item")
 
@@ -111,7 +110,8 @@ class Ingest:
 
     def _in_steps(self, items: Sequence[Item], write: Callable[[Sequence[Item]], None]) -> None:
         for start in range(0, len(items), ENTRIES_PER_STEP):
-            time.sleep(PAUSE_SECONDS if start else 0)
+            if start:
+                store.let_others_write()
             with self._writing():
                 write(items[start : start + ENTRIES_PER_STEP])
             self.on_progress()

@@ -15,12 +15,17 @@ class File(NamedTuple):
 Tree = Mapping[str, File]
 
 
-def digest(tree: Tree) -> str:
-    """A release's identity: SHA-256 over its paths, modes and contents."""
+def content_hashes(tree: Tree) -> dict[str, str]:
+    return {path: sha256(file.data).hexdigest() for path, file in tree.items()}
+
+
+def digest(tree: Tree, hashes: Mapping[str, str] | None = None) -> str:
+    """A release's identity: SHA-256 over its paths, modes and contents. `hashes` saves hashing the contents again."""
+    hashes = hashes or content_hashes(tree)
     total = sha256()
     for path in sorted(tree):
         file = tree[path]
         mode = "l" if file.is_link else "x" if file.executable else "-"
         # NUL ends each record because no path can hold one.
-        total.update(f"{mode} {sha256(file.data).hexdigest()} {path}\0".encode(errors="surrogateescape"))
+        total.update(f"{mode} {hashes[path]} {path}\0".encode(errors="surrogateescape"))
     return total.hexdigest()

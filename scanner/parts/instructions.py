@@ -6,6 +6,7 @@ from typing import Any
 
 from scanner import limits
 from scanner.documents import BOM, listed, mapping, stamp, string, without
+from scanner.markers import Markers
 from scanner.parts import commands, frontmatter, hooks, manifest, servers
 from scanner.report import ANYTHING, Kind
 from scanner.shell import programs
@@ -20,6 +21,7 @@ PARTS = (
 )
 COSMETIC = ("color", "version", "license", "author", "argument-hint", "argumentHint")
 MANUAL = "disable-model-invocation"
+FENCES = Markers(b"```")
 AS_SPACES = bytes.maketrans(b"\t\n\r", b"   ")
 SPACES = re.compile(b"   *")
 INLINE_SHELL = r"!(?:(?<=```!)(?P<block>(?:[^`]++|`(?!``))*+)```|(?<![^\s(\"'*:=]!)`(?P<line>[^`]++)`)"
@@ -41,7 +43,9 @@ def read(survey: Survey) -> None:
 
 def prose_stamp(data: bytes) -> str:
     """A fingerprint that rewrapping leaves alone. Code keeps its line breaks, since they carry meaning."""
-    pieces = data.removeprefix(BOM).split(b"```")
+    data = data.removeprefix(BOM)
+    edges = [0, *(edge for span in FENCES.spans(data) for edge in span), len(data)]
+    pieces = [data[start:end] for start, end in zip(edges[::2], edges[1::2], strict=True)]
     pieces[::2] = [SPACES.sub(b" ", piece.translate(AS_SPACES)).strip() for piece in pieces[::2]]
     return stamp(b" ``` ".join(pieces))
 

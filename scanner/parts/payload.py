@@ -51,7 +51,7 @@ def _add_file(survey: Survey, path: str, is_run: bool) -> None:
     # Line endings do not count, except after a backslash, where a shell tells them apart.
     if b"\r" in data and path in survey.texts and b"\\\r\n" not in data:
         data = data.replace(b"\r\n", b"\n")
-    content = stamp(data) + ("+x" if file.executable else "")
+    content = (survey.hashes[path][:32] if data is file.data else stamp(data)) + ("+x" if file.executable else "")
     is_script = path.endswith((*SCRIPT_SUFFIXES, *MODULE_SUFFIXES)) or data.startswith(b"#!")
     if path.startswith("bin/"):
         survey.add(Kind.BINARY, path, place, f"Puts the program {path[4:]} on the shell's PATH.", content=content)

@@ -4,6 +4,7 @@ import re
 from typing import TYPE_CHECKING
 
 from scanner import limits
+from scanner.markers import Markers
 from scanner.parts import addresses, commands
 from scanner.report import Kind
 from scanner.scripts.languages import is_shell
@@ -18,6 +19,7 @@ SHELL_VARIABLES = ("BASH", "OPT", "FUNCNAME", "PIPESTATUS", "LINENO", "RANDOM", 
 # In the languages that are only searched: Ruby, Perl, PHP, Lua and PowerShell.
 ENVIRONMENT = rf"""(?:getenv\(|ENV[\[{{]|\$env:)["']?({VARIABLE_NAME})\b"""
 COMMENT_MARKS = ("#", "//", "/*", "* ", "--", "REM ", "rem ", "::")
+ADDRESSES = Markers(b"://")
 # These name a vocabulary, and nothing is fetched from them.
 NAMESPACES = ("www.w3.org", "schemas.openxmlformats.org", "schemas.microsoft.com", "json-schema.org", "purl.org")
 # In a string of several words, an address counts after one of these.
@@ -57,7 +59,7 @@ def _add_parsed(survey: Survey, path: str, script: "Script") -> None:
         _add_variable(survey, name, (path, script.line(offset)))
     for command, offset in script.starts():
         commands.add_started(survey, command, (path, script.line(offset)))
-    for address in re.finditer(rb"://[^\s'\"`]{1,400}", script.data):
+    for address in ADDRESSES.matches(rb"://[^\s'\"`]{1,400}", script.data):
         offset = address.start()
         before = script.data[max(0, offset - 200) : offset]
         # Only an address that starts a string or is fetched in it, so that prose costs no parsing.

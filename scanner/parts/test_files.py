@@ -4,12 +4,15 @@ import re
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
 
+from scanner.markers import Markers
 from scanner.survey import Survey
 
 FOLDERS = {"test", "tests", "__tests__", "testdata"}
 NAME = r"test_.*|conftest\.py|.*[._]test\.\w+|.*\.spec\.\w+"
 # `test_a`, `tests/run.sh`, `join("tests", "run.sh")` and `from tests import run`.
 MENTION = rb"""test(?:_[\w-]+|(?:s|s__|data)?(?:[/.\\]|["'] ?[,/] ?["']| import )[\w./-]+)"""
+WORD_ENDS = (b"_", b".", b"/", b"\\", b'"', b"'", b" import")
+MENTION_STARTS = Markers(b"testdata", *(word + end for word in (b"test", b"tests") for end in WORD_ENDS))
 RUNS_PATH = rb"""(?:\b(?:[Rr]un|[Ee]xecute|source|(?:ba|z)?sh|python3?|node|bun|tsx|ruby|perl) [`"']?|\./)[^\s`]*\Z"""
 NAME_BYTES = bytes(byte for byte in range(128) if chr(byte).isalnum()) + b"_.-"
 WORD = rb"[\w-]+"
@@ -58,7 +61,7 @@ def _stems(text: bytes) -> list[bytes]:
 def _named_in(survey: Survey, source: str, stems: dict[bytes, list[str]]) -> Iterator[bytes]:
     """The stems of the tests that a file's code names, or that its instructions give to an interpreter."""
     data = survey.texts[source]
-    for match in re.finditer(MENTION, data):
+    for match in MENTION_STARTS.matches(MENTION, data):
         before = data[max(0, match.start() - 150) : match.start()]
         lead = before[len(before.rstrip(NAME_BYTES)) :]
         if not (present := [stem for stem in _stems(lead + match[0]) if stem in stems]):

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from scanner.markers import Markers
 from scanner.report import ANYTHING, Kind, Severity
-from scanner.rules.hit import Hit, matches, matches_near, on_capability
+from scanner.rules.hit import Hit, matches_near, on_capability
 from scanner.survey import Survey
 
 if TYPE_CHECKING:
@@ -46,10 +46,8 @@ def check(survey: Survey) -> Iterator[Hit]:
 def _shown(survey: Survey, path: str) -> Iterator[Hit]:
     """Each different pipe from a download into a shell that a file shows, at its first place."""
     data = survey.files[path].data
-    if not DOWNLOADERS.any_in(data):
-        return
     shown = set()
-    for line, match in matches(PIPED, data):
+    for line, match in matches_near(PIPED, DOWNLOADERS, data):
         address = re.search(rb"://\S+", match[0]) or match
         is_pattern = re.search(IS_PATTERN, match[0]) or re.search(SEARCHES, survey.source_line(path, line)[:500])
         if address[0] not in shown and not is_pattern and not survey.is_inert(path, match.start()):

@@ -39,7 +39,7 @@ def matches_near(pattern: bytes, markers: Markers, data: bytes) -> Iterator[tupl
     for start, end in markers.spans(data):
         position = max(position, start - NEAR)
         # The search reads further than a match may start, so that the end of its window cuts none short.
-        while (match := search(data, position, end + 3 * NEAR)) and match.start() < end + NEAR:
+        while (match := search(data, position, end + 4 * NEAR)) and match.start() < end + NEAR:
             line += data.count(b"\n", counted, match.start())
             counted, position = match.start(), match.end()
             yield line, match

@@ -20,11 +20,14 @@ TAKE_LIST = {f"subprocess.{name}" for name in ("run", "call", "check_call", "che
 TAKE_LINE = {"os.system", "os.popen", "subprocess.getoutput", "subprocess.getstatusoutput"}
 TAKE_LINE |= {"asyncio.create_subprocess_shell"}
 READ_VARIABLE = ("getenv", "environ.get", "environ.pop", "environ.setdefault")
-READS_VARIABLES = Markers(b"environ[", b"environ.", b"getenv(")
-STARTS_PROGRAMS = Markers(
-    *(b"subprocess", b"os.system", b"os.popen", b"os.exec", b"os.spawn", b"pty.spawn", b"import os as"),
-    *(b"from os import", b"from asyncio import"),
+# Where each of the patterns below can start.
+MARKERS = Markers(
+    *(b"environ[", b"environ.", b"getenv(", b"subprocess", b"os.system", b"os.popen", b"os.exec", b"os.spawn"),
+    *(b"pty.spawn", b"import os as", b"from os import", b"from asyncio import"),
 )
+VARIABLE = rb"environ(?:\[|\.(?:get|pop|setdefault)\()|getenv\("
+START = rb"(?:subprocess[._]|os\.|pty\.)\w+\("
+IMPORT = rb"subprocess (?:as|import) |from |import "
 
 
 class Python(Script):
@@ -69,9 +72,7 @@ class Python(Script):
         return [*boundaries, len(self.data)]
 
     def variables(self) -> Iterator[tuple[str, int]]:
-        if not READS_VARIABLES.any_in(self.data):
-            return
-        for node, offset in self.names(rb"env(?:iron(?:\[|\.(?:get|pop|setdefault)\()|\()"):
+        for node, offset in self._marked(VARIABLE):
             whole = self.dotted(node)
             parent, name = whole.parent, text(whole)
             given = self.arguments(whole) if name.endswith(READ_VARIABLE) else None
@@ -81,31 +82,36 @@ class Python(Script):
                 yield self.word(given[0]), offset
 
     def starts(self) -> Iterator[Start]:
-        if not STARTS_PROGRAMS.any_in(self.data):
-            return
         imported = self._imported()
-        markers = [rb"subprocess[._]\w+\(", rb"os\.(?:system|popen|exec[lv]\w*|spawn[lv]\w*)\(", rb"pty\.spawn\("]
-        for marker in markers + [rb"%b[.(]" % re.escape(name.encode()) for name in imported]:
-            for node, offset in self.names(marker):
-                whole = self.dotted(node)
-                first, dot, rest = text(whole).partition(".")
-                if given := self.arguments(whole):
-                    name = imported.get(first, first) + dot + rest
-                    yield from (Start(command, offset) for command in self._commands(name, given))
+        uses = list(self._marked(START))
+        if imported:
+            uses += self.names(rb"\b(?:%b)[.(]" % b"|".join(re.escape(name.encode()) for name in imported))
+        for node, offset in uses:
+            whole = self.dotted(node)
+            first, dot, rest = text(whole).partition(".")
+            if node.type == "identifier" and (given := self.arguments(whole)):
+                name = imported.get(first, first) + dot + rest
+                yield from (Start(command, offset) for command in self._commands(name, given))
+
+    @cached_property
+    def _marks(self) -> list[tuple[int, int]]:
+        return MARKERS.spans(self.data)
+
+    def _marked(self, pattern: bytes) -> Iterator[tuple[Node, int]]:
+        """The smallest node at each marker where the pattern matches, with its offset."""
+        return ((self.node_at(start), start) for start, _ in self._marks if re.compile(pattern).match(self.data, start))
 
     def _imported(self) -> dict[str, str]:
         """The other names of what starts programs: `import subprocess as sp` gives `{"sp": "subprocess"}`."""
         names = {}
-        for marker in (rb"subprocess(?: as | import )", rb"from (?:os|asyncio) import ", rb"import os as "):
-            for node, _ in self.find(marker):
-                statement = next((above for above in ancestors(node, 5) if above.type.startswith("import_")), None)
-                if statement:
-                    module = statement.child_by_field_name("module_name")
-                    for item in statement.children_by_field_name("name"):
-                        name, *alias = text(item).split()
-                        names[alias[-1] if alias else name] = f"{text(module)}.{name}" if module else name
-                    if statement.children[-1].type == "wildcard_import":
-                        names |= {full.partition(".")[2]: full for full in sorted(TAKE_LIST | TAKE_LINE)}
+        for node, _ in self._marked(IMPORT):
+            if statement := next((above for above in ancestors(node, 5) if above.type.endswith("_statement")), None):
+                module = statement.child_by_field_name("module_name")
+                for item in statement.children_by_field_name("name"):
+                    name, *alias = text(item).split()
+                    names[alias[-1] if alias else name] = f"{text(module)}.{name}" if module else name
+                if statement.children[-1].type == "wildcard_import":
+                    names |= {full.partition(".")[2]: full for full in sorted(TAKE_LIST | TAKE_LINE)}
         return dict(list(names.items())[:50])
 
     def _commands(self, function: str, given: list[Node]) -> list[tuple[str, ...] | str]:
