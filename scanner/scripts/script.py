@@ -62,6 +62,8 @@ class Script(ABC):
         self.first_error: int | None = None  # the offset of a marker in text that could not be parsed
         self._assigned: dict[bytes, list[Node]] = {}
         self._last_line = (0, 1)
+        self._steps_left = 100_000 + len(data)  # keeps the cost linear, whatever the shape of the code
+        self._roles: dict[int, Role] = {}  # by the id of a string
 
     @abstractmethod
     def tree_at(self, offset: int) -> tuple[Node, int]:
@@ -90,10 +92,19 @@ class Script(ABC):
 
     def node_at(self, offset: int) -> Node:
         root, start = self.tree_at(offset)
+        cursor = root.walk()
+        while cursor.goto_first_child_for_byte(offset - start) is not None:
+            self._spend()
         node = root.descendant_for_byte_range(offset - start, offset - start + 1) or root
+        self._spend(cursor.depth**2 // 100)  # tree-sitter finds each parent by walking down from the root
         if root.has_error and self.first_error is None and any(above.is_error for above in ancestors(node)):
             self.first_error = offset
         return node
+
+    def _spend(self, steps: int = 1) -> None:
+        self._steps_left -= steps
+        if self._steps_left < 0:
+            raise LimitError("The script is too tangled to read.")
 
     def string_at(self, node: Node) -> Node | None:
         """The string literal whose own text `node` is."""
@@ -109,7 +120,9 @@ class Script(ABC):
         if node.type == "regex_pattern":
             return Role.PATTERN
         string = self.string_at(node)
-        return self._role_of_string(string) if string else Role.CODE
+        if string and string.id not in self._roles:
+            self._roles[string.id] = self._role_of_string(string)
+        return self._roles[string.id] if string else Role.CODE
 
     def is_inert(self, offset: int) -> bool:
         try:
@@ -120,11 +133,12 @@ class Script(ABC):
     def is_prose(self, offset: int) -> bool:
         """Whether this place is in a string that is printed, or that reads as a sentence."""
         try:
-            node = self.node_at(offset)
+            node, start = self.node_at(offset), self.tree_at(offset)[1]
+            nearby = self.data[max(start + node.start_byte, offset - 80) : min(start + node.end_byte, offset + 80)]
+            is_sentence = node.type in self.STRING_TEXT and re.search(SENTENCE, nearby) is not None
+            return is_sentence or self.role_at(offset) is Role.MESSAGE
         except LimitError:
             return False
-        is_sentence = node.type in self.STRING_TEXT and re.search(SENTENCE, (node.text or b"")[:2000]) is not None
-        return is_sentence or self.role_at(offset) is Role.MESSAGE
 
     def _role_of_string(self, string: Node) -> Role:
         if re.search(REGEX_SYNTAX, (string.text or b"")[:2000]) and (string.text or b"").startswith((b"r", b"br")):
@@ -168,6 +182,7 @@ class Script(ABC):
     def values(self, node: Node, depth: int = 0) -> list[tuple[str, ...] | str]:
         """The strings or lists of strings that an expression can be, with ANYTHING for each part that is not known."""
         kind, parts = node.type, [child for child in node.named_children if child.type != "comment"]
+        self._spend(5 + len(parts))
         if depth > 6 or len(parts) > 200:
             return [ANYTHING]
         if kind in self.STRINGS:

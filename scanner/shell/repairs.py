@@ -16,7 +16,7 @@ from scanner.grammars import parse_script
 
 Edit = tuple[int, int, bytes]  # the bytes from one offset to another, and what replaces them
 
-PASSES = 12
+PASSES = 40
 TEXT_MARK = b"\x01"  # after `<`, it makes the word the input itself, as `<<<` does
 HEREDOC_WORD = TEXT_MARK + b"heredoc"  # with a number, it stands for a lifted here-document
 HEREDOC_START = rb"""<<(-?)[ \t]*((?:'[^'\n]*'|"[^"\n]*"|\\.|[^\s;&|<>()'"\\`])+)"""
@@ -50,7 +50,7 @@ class Allowance:
     """Bytes left to parse for one text, so that repairs and nesting cost at most a multiple of its length."""
 
     def __init__(self, length: int) -> None:
-        self.left = 50_000 + 2 * PASSES * length
+        self.left = 50_000 + 24 * length
 
     def parse(self, data: bytes) -> Node:
         self.left -= len(data) + 20

@@ -27,6 +27,9 @@ PAST_A_LIMIT = {
     "frontmatter": lambda: skill("a: b\n" * 20_000),
     "shell size": lambda: {"a.sh": "ls\n" * limits.SHELL_BYTES},
     "shell nesting": lambda: hook("$(" * 10_000),
+    "script size": lambda: {"a.py": "os.system('ls')" + " " * limits.SCRIPT_BYTES},
+    "script depth": lambda: {"a.py": "a = " + "'https://a.example.com' + " * 5000 + "b"},
+    "script values": lambda: {"a.py": "".join(f"a{n + 1} = [{f'a{n},' * 190}]\n" for n in range(8)) + "os.system(a8)"},
     "wrappers": lambda: hook("env " * 1000 + "ls"),
     "capabilities": lambda: hook("ls", matcher="|".join(map(str, range(limits.CAPABILITIES)))),
     "findings": lambda: {"a.md": "\u202e\n" * 100_000},
@@ -47,7 +50,36 @@ def joined(*pieces):
 SHELL = joined(
     *"'\"`\\(){}[]<>|&;#=$*\n \0\ud800é",
     *("$(", "${", "<<E\n", "[[ ", "case a in ", "esac", ";;", "function ", "curl ", "sh ", "-c ", "npx ", "git "),
-    *("env ", "docker run ", "https://", "a@b:", "-o ", "pip install ", "find -exec ", "${user_config.a}", "'' "),
+    *(
+        "tmux ",
+        "new ",
+        "cmd /c start ",
+        "zellij ",
+        "env ",
+        "docker run ",
+        "https://",
+        "a@b:",
+        "-o ",
+        "pip install ",
+        "find -exec ",
+        "${user_config.a}",
+        "'' ",
+    ),
+)
+CODE = joined(
+    *"'\"`\\(){}[],:=+.#\n \0é",
+    *(
+        "subprocess.run(",
+        "os.system(",
+        "os.execv(",
+        "os.spawnl(",
+        "os.environ[",
+        "getenv(",
+        "from os import ",
+        "*",
+        "f'",
+    ),
+    *("child_process ", "exec(", "spawn(", "process.env", "Bun.spawn({cmd:", "${", "https://a.b", ".ssh/", "a", "=>"),
 )
 YAML = joined(*"[]{}:-&*!|>'\"#\n ", "hooks:", "tools: ", "allowed-tools: ", "mcpServers: ", "Bash(", "a", "? ", "\n  ")
 PATHS = joined("a", "b", "/", "./", "..", "hooks", "skills", "SKILL.md", ".md", "bin/")
@@ -79,6 +111,12 @@ def assert_scans(files):
 def test_any_shell_text_is_scanned(text):
     assert all(0 <= command.line <= text.count("\n") for command in syntax.parse(text).commands)
     assert_scans(plugin(hook(text) | {"a.sh": text.encode(errors="replace")}))
+
+
+@seeded
+@given(CODE)
+def test_any_script_is_scanned(code):
+    assert_scans(plugin(skill() | {"a.py": code, "a.js": code, "a.ts": code}))
 
 
 @seeded

@@ -46,6 +46,7 @@ def test_the_programs_that_a_script_starts_are_named(name, code, expected):
         ("a.py", "get('https://a.example.com'); B = 'Never trust \"https://b.example.com\" or https://c.example.com'"),
         ("a.js", "fetch(`https://a.example.com/${b}`); console.log('https://b.example.com') /* https://c.example */"),
         ("a.sh", "API=https://a.example.com/v1  # https://b.example.com\necho 'See https://c.example.com'"),
+        ("a.py", "get('https://a.example.com'); B = 'Never trust \"https://b.example.com\".\\n'"),
         ("a.rb", "# https://b.example.com\nget('https://a.example.com')"),
     ],
 )
