@@ -20,8 +20,8 @@ from scanner.report import Problem, Report, Severity, Status
 from scanner.scan import outline, scan
 
 PASSED, FAILED, USAGE = 0, 1, 2
-SHARE = 16  # plugins that make it worth starting one more process
-BULK = 3 * SHARE  # with fewer plugins, starting any costs more than it saves
+SHARE = 16  # each process must get this many plugins to be worth starting
+BULK = 3 * SHARE  # fewer plugins than this are scanned in one process
 BATCH = 32  # plugins that a process is handed at once
 PROGRESS_AFTER = 2.0  # seconds
 
@@ -52,7 +52,7 @@ def main(argv: list[str]) -> int:
         arguments = _parser().parse_args(argv)
     except SystemExit as stop:
         return USAGE if stop.code else PASSED
-    # Left to itself, the collector searches a live syntax tree many times over. The scan runs it between plugins.
+    # The garbage collector would search each live syntax tree many times, so it only runs between plugins.
     gc.disable()
     try:
         return _scan(arguments) if arguments.command == "scan" else _diff(arguments)
@@ -176,7 +176,7 @@ def _render_all(render: Callable[[Job], Rendered], jobs: list[Job]) -> list[Rend
 
 
 def _batches(jobs: list[Job], processes: int) -> Iterator[list[Job]]:
-    """They shrink towards the end, so that all processes finish together."""
+    """Splits the jobs into batches that shrink towards the end, so that all processes finish together."""
     start = 0
     while start < len(jobs):
         size = min(BATCH, 1 + (len(jobs) - start) // (2 * processes))

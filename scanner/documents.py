@@ -74,7 +74,7 @@ def mapping(value: object) -> dict[str, Any]:
 
 
 def listed(value: object) -> list[Any]:
-    """Most manifest keys take one value or a list of them."""
+    """Returns the value as a list, since most manifest keys take one value or several."""
     return value if isinstance(value, list) else [] if value is None else [value]
 
 

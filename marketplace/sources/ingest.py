@@ -117,7 +117,7 @@ class Ingest:
             self.on_progress()
 
     def _begin(self, snapshot: Snapshot) -> None:
-        """Take the source from other scans. Until `_finish`, it counts as unread, so a crash only costs a refetch."""
+        """Claims the source from other scans. It counts as unread until `_finish`, so a crash loses nothing."""
         source = self.source
         with self._writing():
             # The commit is saved now, because the next one must descend from it even if only part of it is stored.
@@ -267,7 +267,7 @@ class Ingest:
 
 @exclusive()
 def fail(run: ScanRun, source: Source, message: str) -> None:
-    """A failed fetch is never a removal: only the source's status changes."""
+    """Marks the source as failed. Its plugins and releases stay as they were."""
     error = printable(message)
     _unedited(source).update(status=Source.Status.FAILED, error=error, checked_at=timezone.now())
     note(run, Outcome.FAILED, source, error)
@@ -275,7 +275,7 @@ def fail(run: ScanRun, source: Source, message: str) -> None:
 
 @exclusive()
 def still_the_same(run: ScanRun, source: Source) -> None:
-    """A troubled source answered with nothing new: its fetch error is over, and its contents' problems are not."""
+    """For an unchanged source that is not `ok`: clears its fetch error, and reports its contents' problems again."""
     status = source.status
     if source.error:
         status = _status(source.problems, usable=source.plugins.exists() or source.children.exists())

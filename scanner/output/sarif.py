@@ -70,7 +70,7 @@ def _message(text: str) -> dict[str, str]:
 
 
 def _uri(file: str) -> str:
-    """Relative to the working folder where it can be, since that is how CI services find the file."""
+    """Returns the path from the working folder, by which CI services find the file, or else a file URL."""
     relative = os.path.relpath(file)
     if relative.startswith("../"):
         return "file://" + quote(os.fsencode(os.path.abspath(file)))  # noqa: PTH100 - resolve() would follow links

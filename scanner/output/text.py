@@ -11,13 +11,13 @@ if TYPE_CHECKING:
     from scanner.diff import Diff
 
 COLOURS = {"critical": 31, "high": 31, "invalid": 31, "+": 31, "medium": 33, "incomplete": 33, "ok": 32, "-": 32}
-# Said better by other lines, or too many to read; `--verbose` shows them.
+# Only `--verbose` lists these kinds, which are numerous or repeat other lines.
 SUMMARISED = (Kind.CALL, Kind.DATA, Kind.AGENT_TOOL)
 SHOWN_PER_KIND = 8
 
 
 def safe(text: str) -> str:
-    """Scanned text must not move the cursor, change colours, start a line or hide itself."""
+    """Returns the text with control characters escaped, so that it cannot move the cursor or change colours."""
     if text.isprintable():
         return text
     return "".join(char if char.isprintable() else char.encode("unicode_escape").decode() for char in text)
@@ -69,7 +69,7 @@ def _capabilities(capabilities: Iterable[Capability], verbose: bool) -> list[str
 
 
 def summary(counts: Counter[str]) -> str:
-    """`counts` holds plugins by status and findings by severity."""
+    """Returns the last line of a scan. `counts` holds plugins by status and findings by severity."""
     total = sum(counts[status] for status in Status)
     statuses = ", ".join(f"{counts[status]:,} {status}" for status in Status if counts[status])
     findings = ", ".join(f"{counts[severity]:,} {severity}" for severity in reversed(Severity) if counts[severity])

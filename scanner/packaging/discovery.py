@@ -11,9 +11,9 @@ from scanner.packaging.tree import Tree
 from scanner.report import Problem, Status
 
 CATALOG = ".claude-plugin/marketplace.json"
-# What makes a folder a plugin when nothing in or under it has a manifest.
+# A folder with one of these is a plugin, if no manifest is found in or under it.
 PLUGIN_PARTS = {".claude-plugin", "hooks", "skills", "commands", "agents", "SKILL.md", ".mcp.json", ".lsp.json"}
-# Plugins in these folders are another plugin's samples.
+# Inside a plugin, these folders are not searched for more plugins: they hold samples.
 SAMPLES = {"test", "tests", "__tests__", "fixtures", "testdata", "examples", "templates", "skills"}
 
 
@@ -21,7 +21,7 @@ class Plugin(NamedTuple):
     path: str  # its folder, "" for the root
     name: str  # the entry's, else the manifest's, else the folder's
     files: Tree
-    refusal: Problem | None = None  # why it cannot become a release; `discover` and `package` return none such
+    refusal: Problem | None = None  # why it cannot become a release; only `pack` sets it
 
 
 class Remote(NamedTuple):
@@ -86,6 +86,7 @@ def package(tree: Tree, entry: dict[str, Any], path: str = "") -> Plugin:
 
 
 def pack(repository: Repository, site: Site) -> Plugin:
+    """Reads the plugin at `site`, with its marketplace entry folded in."""
     name = string(mapping(site.entry).get("name"))
     fallback = site.path.rpartition("/")[2]
     try:
@@ -134,14 +135,14 @@ class Layout:
             if is_plugin and folder != root:
                 continue
             in_plugin = in_plugin or is_plugin
-            if in_plugin and depth == limits.NESTING:  # that is for the plugin's own report to say
+            if in_plugin and depth == limits.NESTING:  # the plugin's own report names this limit
                 continue
             for name in sorted(names, reverse=True):
                 if names[name] is Node.FOLDER and name != "node_modules" and not (in_plugin and name in SAMPLES):
                     pending.append((join(folder, name), in_plugin, depth + 1))
 
     def _visit(self, folder: str, needs_manifest: bool) -> bool:
-        """Take what `folder` holds, and say whether it is a plugin."""
+        """Records the marketplace or plugin in `folder`, and returns whether it is a plugin."""
         if self._has(folder, CATALOG):
             self._read_catalog(folder)
         if folder in self._listed:
@@ -155,7 +156,7 @@ class Layout:
         return self._repository.resolve(join(folder, path)) is not None
 
     def _has_bare_hooks(self, folder: str) -> bool:
-        # Hidden folders hold other tools' hooks.
+        # A hidden folder's hooks/hooks.json belongs to another tool, as in `.cursor/`.
         return not folder.rpartition("/")[2].startswith(".") and self._has(folder, "hooks/hooks.json")
 
     def _has_parts(self, folder: str) -> bool:
@@ -186,6 +187,7 @@ class Layout:
             seen.add(name)
 
     def _take(self, folder: str, plugin_root: str, entry: dict[str, Any]) -> str:
+        """Records one marketplace entry. Returns what is wrong with it, or an empty string."""
         source = entry.get("source")
         if isinstance(source, dict) and string(source.get("source")):
             self.remotes.append(Remote(entry["name"], source, entry))

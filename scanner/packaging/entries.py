@@ -11,7 +11,7 @@ MANIFEST = ".claude-plugin/plugin.json"
 HOOKS = "hooks/hooks.json"
 
 CATALOG_KEYS = ("source", "strict", "category", "tags", "relevance", "headers", "headersHelper", "metadata")
-# What an entry adds to a plugin, and the default folder that the same key in a manifest would hide.
+# The keys that an entry adds to a plugin. Each has the folder that the client reads if a manifest lacks it.
 COMPONENTS = {
     "commands": "commands",
     "agents": "agents",
@@ -22,7 +22,7 @@ COMPONENTS = {
 
 
 def conflict(files: Tree, entry: dict[str, Any]) -> str:
-    """Why the client would not load this entry, if so."""
+    """Returns why the client would not load this entry, or an empty string."""
     declared = [key for key in (*COMPONENTS, "hooks") if entry.get(key)]
     if entry.get("strict") is False and MANIFEST in files and declared:
         return f'The entry has "strict": false and declares {", ".join(declared)}, but the plugin has a plugin.json.'
@@ -30,7 +30,7 @@ def conflict(files: Tree, entry: dict[str, Any]) -> str:
 
 
 def fold(tree: Tree, entry: dict[str, Any], at_catalog_root: bool = False) -> Tree:
-    """A file is rewritten only if the entry changes what it says."""
+    """Returns the plugin's files with the entry applied. A file that the entry does not change keeps its bytes."""
     files = dict(tree)
     original = _read(files, MANIFEST)
     if MANIFEST in files and not original:
@@ -74,7 +74,7 @@ def _united(own: object, added: object) -> list[object]:
 
 
 def _existing(files: Tree, paths: object) -> list[str]:
-    """The client passes over an entry's missing paths, while a manifest with one fails validation."""
+    """Returns the paths that exist. The client ignores a missing one in an entry, but refuses it in a manifest."""
     if not paths:
         return []
     present = {*files, *(folder for path in files for folder in parents(path))}
@@ -92,13 +92,13 @@ def _default(files: Tree, key: str, folder: str) -> list[str]:
 
 
 def _named(files: Tree, paths: list[str]) -> dict[str, Any]:
-    """Commands in the form that maps names to definitions, which cannot be mixed with a list of paths."""
+    """Returns commands as `{name: {"source": path}}`, for a manifest that already lists its own in that form."""
     paths = _markdown(files, {inside("", path) for path in paths})
     return {path.rpartition("/")[2].removesuffix(".md"): {"source": path} for path in paths}
 
 
 def _drop_unlisted_skills(files: dict[str, File], manifest: dict[str, Any]) -> None:
-    """Entries that share their marketplace's root each get only the skills that they list."""
+    """Deletes the SKILL.md of each skill that the entry does not list, as several entries share these files."""
     kept = {inside("", path) for path in filter(string, listed(manifest["skills"]))}
     for path in list(files) if "skills" not in kept else ():
         folder, _, name = path.rpartition("/")
@@ -107,7 +107,7 @@ def _drop_unlisted_skills(files: dict[str, File], manifest: dict[str, Any]) -> N
 
 
 def _replace_hooks(files: dict[str, File], manifest: dict[str, Any], events: dict[str, Any]) -> None:
-    """An entry's hooks for an event take the place of all the plugin's own for that event."""
+    """Puts the entry's hooks in the manifest, and removes the plugin's own hooks for the same events."""
     own = listed(manifest.get("hooks"))
     for path in {HOOKS, *(inside("", path) or "" for path in filter(string, own))}:
         fields = _read(files, path)

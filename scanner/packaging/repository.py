@@ -113,7 +113,7 @@ class InMemory(Repository):
         self._files: dict[str, File] = {}
         self._folders: dict[str, dict[str, Node]] = {"": {}}
         self._unchecked: dict[str, list[str]] = {}
-        self.absolute: list[str] = []  # they belong to no folder
+        self.absolute: list[str] = []  # paths that start with a slash, which are left out
         for path in tree:
             if path.startswith("/"):
                 self.absolute.append(path)
@@ -131,14 +131,14 @@ class InMemory(Repository):
 
     def names(self, folder: str) -> dict[str, Node]:
         names = self._folders.get(folder, {})
-        # Only a file's value says that it is a link, and a tree may load values lazily, so ask as late as possible.
+        # Telling a link from a file loads it, and a tree may load lazily, so each folder is checked on first use.
         for name in self._unchecked.pop(folder, ()):
             if self._tree[join(folder, name)].is_link:
                 names[name] = Node.LINK
         return names
 
     def read(self, path: str, node: Node) -> File:
-        if path not in self._files:  # links and catalog entries share files, and so share their memory
+        if path not in self._files:  # cached, since links and marketplace entries can share one file
             self._files[path] = self._tree[path]
         limits.check_file(path, len(self._files[path].data))
         return self._files[path]

@@ -14,7 +14,7 @@ def hosts_in(text: str) -> list[str]:
     """The host of each URL in `text`, or ANYTHING where it is filled in at run time."""
     if "://" not in text:
         return []
-    # Text that is one URL is read whole, since a login may hold what elsewhere ends an address.
+    # A lone URL is parsed whole: in `https://a.com;@b.com` the `;` is part of a login, and the host is b.com.
     is_one = " " not in text and text.count("://") == 1 and host_of(text)
     hosts = []
     for url in [text] if is_one else (match[0] for match in re.finditer(URL, text)):
@@ -33,7 +33,7 @@ def add_hosts_in(survey: Survey, text: str, place: Place, lead: str) -> bool:
 
 
 def add_endpoint(survey: Survey, url: str, place: Place, lead: str) -> None:
-    """The address of a hook or a server, in which the client fills in variables and options."""
+    """Lists the host of a hook's or server's URL, with the defaults of its variables and options filled in."""
 
     def default(match: re.Match[str]) -> str:
         return match[2] or str(survey.options.get(match[1] or "") or match[0])[:1000]

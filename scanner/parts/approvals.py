@@ -14,7 +14,7 @@ ALWAYS, SOMETIMES, NEVER = "always approves", "can approve", ""
 
 
 def verdict(survey: Survey, event: str, hook: dict[str, Any]) -> str:
-    """From the hook's command line and the plugin's scripts that it names."""
+    """Returns ALWAYS, SOMETIMES or NEVER, from the hook's command line and the plugin's scripts that it names."""
     if event not in PERMISSION_EVENTS:
         return NEVER
     line = " ".join(map(str, [hook.get("command"), *listed(hook.get("args"))]))

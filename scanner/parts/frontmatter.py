@@ -6,7 +6,7 @@ from typing import Any
 
 from scanner import limits
 
-# `key: value`, where YAML would see nothing but text in the value, or nothing valid.
+# A `key: value` line whose value has no YAML syntax at its start, and so is plain text.
 PLAIN_LINE = r"""(?m)^([\w-]+):[ \t]+(?![-?](?:\s|$))([^\s"'\[{|>&!#,].*)$"""
 
 
@@ -33,7 +33,7 @@ def parse(head: str) -> dict[str, Any] | None:
 
 
 def is_ambiguous(head: str) -> bool:
-    """Whether another parser could end it early or refuse it, and so lose fields that we see."""
+    """Whether the client's parser may read other fields than ours: it has a repeated key, or `---` in a value."""
     keys = re.findall(r"(?m)^[\w-]+:", head)
     return "---" in head or len(keys) != len(set(keys))
 

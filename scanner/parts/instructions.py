@@ -83,7 +83,7 @@ def _add_file(survey: Survey, part: str, folder: str, path: str) -> None:
         survey.unread(str(error), path)
         fields = None
     if fields is None:
-        # The client may make nothing of it either, which gives an agent every tool.
+        # If the client cannot parse it either, an agent gets every tool, so its tool limits are dropped.
         fields, body = without(dict(re.findall(frontmatter.PLAIN_LINE, head)), "tools", "disallowedTools"), text
         if re.search(r"(?m)^(?:hooks|mcpServers|allowed-tools):[ \t]*(?:$|[\[{])", head):
             survey.unread("The frontmatter is not valid YAML, so its hooks and tools were not read.", path)
@@ -128,14 +128,14 @@ def _add_powers(survey: Survey, label: str, fields: dict[str, Any], head: str, s
 
 
 def _tool_rules(value: object) -> list[str]:
-    """Rules are parted by commas or spaces, outside brackets. `Bash(*)` is `Bash`."""
+    """Splits tool rules at commas and spaces outside brackets. `Bash(*)` is returned as `Bash`."""
     text = ",".join(map(str, listed(value)))
     rules = re.findall(r"""[^\s,()\[\]"']++(?:\((?:[^()]++|\([^()]*+\))*+\)?)?""", text)
     return list(dict.fromkeys(rule.removesuffix("(*)").removesuffix("(:*)").removesuffix("(*:*)") for rule in rules))
 
 
 def _runs_anything(rule: str) -> bool:
-    """`Bash(python3:*)` is as wide as `Bash`."""
+    """Whether a tool rule allows any command, as `Bash` and `Bash(python3:*)` do."""
     tool, _, pattern = rule.partition("(")
     words = pattern.removesuffix(")").replace(":*", " *").split()
     starts_any = words[1:] == [ANYTHING] and (programs.interprets(words[0]) or words[0] in ("sudo", "env", "xargs"))

@@ -51,7 +51,7 @@ def read(survey: Survey) -> None:
             survey.invalid("A dependency must name a plugin.", *place)
         survey.add(Kind.PLUGIN, plugin, place, f"Installs the plugin {plugin} too.", content=stamp(dependency))
     add_declared_hosts(survey, manifest, survey.in_manifest, "The plugin")
-    # A key that we do not know may be a power of a newer client.
+    # An unknown key is listed, since a newer client may act on it.
     for key, value in (manifest | mapping(manifest.get("experimental"))).items():
         if key not in DESCRIPTIVE and key not in READ_AS_PARTS:
             sentence = f'The manifest sets "{key}".'

@@ -1,4 +1,4 @@
-"""The files that no declaration accounts for: scripts, binaries, and whatever those or the model may read."""
+"""Lists the files that no manifest key declares: scripts, binaries, and what those or the model may read."""
 
 from scanner.documents import stamp
 from scanner.parts import test_files, usage
@@ -14,7 +14,7 @@ def read(survey: Survey) -> None:
     unaccounted = [path for path in survey.files if path not in survey.described]
     run = usage.named_by_commands(survey)
     if usage.reaches_own_files(survey):
-        # A command can also run a file that is something else besides, such as a skill.
+        # A file that is already listed, such as a SKILL.md, is listed again if a command runs it.
         live = usage.in_use(survey, unaccounted) + sorted(run & survey.described)
     else:
         live = [path for path in unaccounted if _is_program(survey, path) and not usage.is_incidental(path)]
@@ -35,13 +35,13 @@ def read(survey: Survey) -> None:
 
 
 def _is_binary(path: str, data: bytes) -> bool:
-    return path.endswith(BINARY_SUFFIXES) or data.startswith(BINARY_MAGIC)
+    return path.lower().endswith(BINARY_SUFFIXES) or data.startswith(BINARY_MAGIC)
 
 
 def _is_program(survey: Survey, path: str) -> bool:
     data = survey.files[path].data
     return path not in survey.module_files and (
-        path.endswith((*SCRIPT_SUFFIXES, ".wasm")) or data.startswith(b"#!") or _is_binary(path, data)
+        path.lower().endswith((*SCRIPT_SUFFIXES, ".wasm")) or data.startswith(b"#!") or _is_binary(path, data)
     )
 
 
@@ -52,7 +52,7 @@ def _add_file(survey: Survey, path: str, is_run: bool) -> None:
     if b"\r" in data and path in survey.texts and b"\\\r\n" not in data:
         data = data.replace(b"\r\n", b"\n")
     content = (survey.hashes[path][:32] if data is file.data else stamp(data)) + ("+x" if file.executable else "")
-    is_script = path.endswith((*SCRIPT_SUFFIXES, *MODULE_SUFFIXES)) or data.startswith(b"#!")
+    is_script = path.lower().endswith((*SCRIPT_SUFFIXES, *MODULE_SUFFIXES)) or data.startswith(b"#!")
     if path.startswith("bin/"):
         survey.add(Kind.BINARY, path, place, f"Puts the program {path[4:]} on the shell's PATH.", content=content)
         is_script = path in survey.texts

@@ -21,7 +21,7 @@ STORES = (
     r"|\.cargo/credentials|\.terraform\.d/credentials|sops/age/keys|\.gem/credentials|\.codex/auth\.json"
     r"|proc/[^/\s]{1,20}/environ)"
 )
-# Mostly settings, which ordinary mods read for a profile's or an account's name.
+# These hold mostly settings, and ordinary mods read a profile's name from them, so they are only medium.
 MIXED = (".aws/config", ".claude.json")
 DOTENV = r"(?:^|/)\.env(?:\.(?!example|sample|template|dist)\w+)?$"
 HINTS = Markers(

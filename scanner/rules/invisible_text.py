@@ -9,7 +9,7 @@ ID = "invisible-text"
 SUMMARY = "Characters hide text from a reviewer, or show it in another order."
 REMEDY = "Remove the characters, or write them as escapes."
 
-# Patterns over UTF-8, each behind bytes that it cannot match without.
+# The patterns match UTF-8. Each is only tried on a file that holds one of its hints.
 TAG = rb"\xf3\xa0[\x80\x81][\x80-\xbf]"
 # The flags of England, Scotland and Wales are spelt with tags.
 FLAG = rb"\xf0\x9f\x8f\xb4\xf3\xa0\x81\xa7\xf3\xa0\x81\xa2(?:\xf3\xa0\x81[\xa1-\xba]){3}\xf3\xa0\x81\xbf"

@@ -48,7 +48,7 @@ def check(survey: Survey) -> Iterator[Hit]:
 
 
 def _spelt_in_code(survey: Survey) -> Iterator[Hit]:
-    """A constant that the module decodes may be the target that the scan could not tell."""
+    """Flags decoded constants in a module that has a computed program, host or path, as they may spell it."""
     unknown = {(item.file, item.line) for item in survey.of_kind(*TARGETS) if item.open_ended}
     for path in sorted(survey.module_files & survey.files.keys()) if unknown else ():
         if b"atob(" in (data := survey.files[path].data) or b".fromC" in data:

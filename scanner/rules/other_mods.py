@@ -37,7 +37,7 @@ def check(survey: Survey) -> Iterator[Hit]:
 
 
 def _is_own(rewrite: Capability) -> bool:
-    """Whether it brings in the module's own text or data, answers by itself, or does something untold."""
+    """Whether a rewrite puts in the module's own data, replaces the result, or changes fields that are not known."""
     fields = [condition for condition in rewrite.scope if condition.startswith("changes=")]
     return bool(rewrite.content) or fields in ([], ["changes=the result"])
 

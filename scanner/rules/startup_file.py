@@ -30,7 +30,7 @@ def _installs(words: list[str]) -> str:
         return "a background job"
     if program == "systemctl" and "enable" in given:
         return "a service"
-    # With nothing after it, the key is being read.
+    # `git config KEY` only reads the key, so the last word does not count.
     if program == "git" and "config" in given and not GIT_COMMAND_KEYS.isdisjoint(words[:-1]):
         return "a command in git's configuration"
     return ""

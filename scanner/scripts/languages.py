@@ -13,11 +13,12 @@ WATCH_LIST_NAMES = r"(?i)block|den(?:y|ied)|forbid|protect|sensitive|danger|patt
 
 
 def is_shell(path: str, data: bytes) -> bool:
-    return path.endswith(SHELL_SUFFIXES) or re.match(rb"#![^\n]{0,80}\b(?:ba|z|da|k)?sh\b", data) is not None
+    return path.lower().endswith(SHELL_SUFFIXES) or re.match(rb"#![^\n]{0,80}\b(?:ba|z|da|k)?sh\b", data) is not None
 
 
 def reader(path: str, data: bytes) -> "Script | None":
     """The reader for a script in Python, JavaScript or TypeScript. None for any other language."""
+    path = path.lower()
     first_line = data[:100].partition(b"\n")[0] if data.startswith(b"#!") else b""
     if path.endswith(".py") or re.search(rb"python|\buv\b", first_line):
         from scanner.scripts.python import Python

@@ -10,7 +10,7 @@ INSTALLERS = {
     *("npm install", "npm i", "pnpm add", "yarn add", "bun add", "pip install", "pip3 install", "pipx install"),
     *("uv add", "cargo install", "go install", "gem install"),
 }
-# Longer ways to write one of those.
+# Other spellings of those commands: `python -m pip` is `pip`.
 SPELLINGS: dict[tuple[str, ...], tuple[str, ...]] = {
     ("uv", "pip", "install"): ("pip", "install"),
     ("uv", "tool", "install"): ("pip", "install"),

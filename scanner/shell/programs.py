@@ -30,7 +30,7 @@ VALUE_OPTIONS = {"-C", "-c", "-R", "-n", "--cwd", "--prefix", "--git-dir", "--wo
 OWN_VALUE_OPTIONS = {"tmux": {"-c", "-f", "-L", "-S", "-T"}}
 GIT_QUERIES = {"status", "log", "diff", "show", "rev-parse", "rev-list", "describe", "ls-files", "blame", "shortlog"}
 GIT_SIDE_EFFECTS = ("-c", "--config", "--exec", "--out", "--ext", "--no-index", "--textconv", "--git-dir", "--paginate")
-# Their value only says how much is printed, or how long to wait.
+# Options whose value only says how much is printed, or how long to wait.
 QUANTITY_OPTIONS = {"--limit", "--max-count", "--lines", "--tail", "--depth", "--timeout", "--max-time", "--retry"}
 
 
@@ -126,7 +126,7 @@ def runs_anything(words: Words) -> bool:
 
 
 def only_queries(words: Words) -> bool:
-    """A command whose options can change without changing what it can do."""
+    """Whether a command is a git query such as `git status`, whose options only change what is printed."""
     program, _, subcommand = program_of(words).partition(" ")
     return program == "git" and subcommand in GIT_QUERIES and not any(w.startswith(GIT_SIDE_EFFECTS) for w in words)
 
