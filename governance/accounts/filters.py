@@ -13,7 +13,7 @@ class UserFilter(filters.FilterSet):  # type: ignore[misc]
 
 class TokenFilter(filters.FilterSet):  # type: ignore[misc]
     q = filters.CharFilter("name", "icontains", label="Name")
-    owner = filters.CharFilter("owner__username", "iexact", label="Owner")
+    owner = filters.CharFilter("owner__username", label="Owner")
 
     class Meta:
         model = Token

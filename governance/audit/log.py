@@ -5,12 +5,12 @@ from collections.abc import Mapping
 from typing import Any
 
 from django.contrib.auth.base_user import AbstractBaseUser
-from django.core.exceptions import ValidationError
+from django.core.exceptions import NON_FIELD_ERRORS, ValidationError
 from django.db import models
 from django.utils import timezone
 
 from governance.audit.models import AuditEvent
-from governance.errors import Refused
+from governance.errors import Invalid
 from governance.events import Event
 from governance.installation import Installation
 from governance.write_lock import exclusive
@@ -65,18 +65,11 @@ def save_changes(actor: Actor, action: Event, instance: models.Model, changes: M
     try:
         instance.full_clean()
     except ValidationError as error:
-        raise Refused(_sentences(error)) from error
+        by_field = {"" if name == NON_FIELD_ERRORS else name: texts for name, texts in error.message_dict.items()}
+        raise Invalid(by_field) from error
     instance.save(update_fields=None if is_new else list(before))
     record(actor, action, instance, before=before, after={name: getattr(instance, name) for name in before or changes})
     return True
-
-
-def _sentences(error: ValidationError) -> str:
-    return " ".join(
-        message if field == "__all__" else f"{field}: {message}"
-        for field, messages in error.message_dict.items()
-        for message in messages
-    )
 
 
 def _as_json(values: Mapping[str, Any]) -> str:

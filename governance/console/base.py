@@ -8,9 +8,10 @@ from urllib.parse import urlsplit, urlunsplit
 
 from django.contrib import messages
 from django.contrib.auth.views import redirect_to_login
-from django.core.exceptions import PermissionDenied
+from django.core.exceptions import PermissionDenied, ValidationError
 from django.db.models import Model, QuerySet
-from django.forms import BaseForm, NullBooleanSelect
+from django.forms import BaseForm, NullBooleanSelect, PasswordInput
+from django.forms.utils import pretty_name
 from django.http import HttpRequest, HttpResponse
 from django.http.response import HttpResponseBase
 from django.shortcuts import redirect, render
@@ -31,8 +32,9 @@ from governance.console.once import once
 from governance.console.spreadsheet import csv_response
 from governance.console.stale_forms import resolve_conflict, seen_in
 from governance.console.tables import BadgeColumn, Table, TimeColumn
-from governance.errors import Refused
+from governance.errors import Invalid, Refused
 from governance.web.failures import failure
+from governance.web.filtering import loosen
 from governance.write_lock import exclusive
 
 __all__ = ["Action", "BadgeColumn", "FormPage", "ListPage", "Page", "Table", "TimeColumn"]
@@ -76,7 +78,7 @@ class ConsoleView(ContextMixin, View):
         try:
             response = once(request, partial(super().dispatch, request, *args, **kwargs))
         except Refused as error:
-            messages.error(request, str(error))
+            messages.error(request, error.sentences(pretty_name) if isinstance(error, Invalid) else str(error))
             response = self.back() if request.method == "POST" else redirect("/")
         add_never_cache_headers(response)
         return response
@@ -147,7 +149,11 @@ class FormPage(ConsoleView, FormView[Any]):
 
     def get_context_data(self, **kwargs: Any) -> dict[str, Any]:
         context = super().get_context_data(**kwargs)
-        return {"seen": seen_in(context["form"]), **context}
+        form = context["form"]
+        for name, field in form.fields.items():
+            if isinstance(field.widget, PasswordInput) and self.request.POST.get(name):
+                form[name].help_text = "Type it again: it was not saved, and a secret is never sent back to the page."
+        return {"seen": seen_in(form), **context}
 
     def post(self, request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponse:
         if "seen" not in request.POST:
@@ -170,6 +176,13 @@ class FormPage(ConsoleView, FormView[Any]):
     def form_valid(self, form: BaseForm) -> HttpResponse:
         try:
             result = self.perform(form)
+        except Invalid as error:
+            for name, texts in error.by_field.items():
+                if name in form.fields:
+                    form.add_error(name, ValidationError(texts))
+                else:
+                    form.add_error(None, Invalid({name: texts}).sentences(pretty_name))
+            return self.form_invalid(form)
         except Refused as error:
             form.add_error(None, str(error))
             return self.form_invalid(form)
@@ -198,6 +211,7 @@ class ListPage(Page):
 
     def get(self, request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponse:
         self.filterset = self.filterset_class(self.get_filter_data(), self.get_queryset(), request=request)
+        loosen(self.filterset, "icontains")
         rows = self.filterset.qs if self.filterset.is_valid() else self.filterset.queryset.none()
         self.filterset.form.order_fields(self.filterset.declared_filters)  # the search box leads
         for field in self.filterset.form.fields.values():

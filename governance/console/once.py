@@ -9,12 +9,14 @@ import json
 import time
 from base64 import urlsafe_b64encode
 from collections.abc import Callable
+from contextlib import suppress
 from datetime import timedelta
 from hashlib import file_digest
 from typing import Any, cast
 
 from cryptography.fernet import Fernet, InvalidToken
 from django.contrib import messages
+from django.db import OperationalError
 from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
 from django.http.response import HttpResponseBase
 from django.middleware.csrf import CSRF_TOKEN_LENGTH
@@ -23,6 +25,7 @@ from django.utils import timezone
 
 from governance.console.models import Submission
 from governance.errors import Conflict
+from governance.write_lock import exclusive
 
 REPLAYED_FOR = timedelta(minutes=15)  # a reply may hold a secret, which a later reload must not show
 REMEMBERED_FOR = timedelta(days=7)  # well past the life of the session that could send the form again
@@ -39,9 +42,12 @@ def once(request: HttpRequest, handle: Callable[[], HttpResponseBase]) -> HttpRe
     key, cipher = _identify(request)
     deadline = time.monotonic() + WAIT_SECONDS
     while True:
-        submission, is_first = Submission.objects.get_or_create(key=key)
-        if is_first:
-            return _carry_out(request, handle, submission, cipher)
+        submission = Submission.objects.filter(key=key).first()
+        if submission is None:
+            with exclusive():  # SQLite's own lock is not taken in turns, so a scan could keep us out
+                submission, is_first = Submission.objects.get_or_create(key=key)
+            if is_first:
+                return _carry_out(request, handle, submission, cipher)
         if submission.is_done:
             return _replay(request, submission, cipher)
         if time.monotonic() > deadline:
@@ -72,10 +78,10 @@ def _carry_out(
     try:
         response = handle()
     except Exception:
-        submission.delete()
+        _write(submission.delete)
         raise
     if _was_refused(response) or not isinstance(response, HttpResponse):
-        submission.delete()
+        _write(submission.delete)
         return response
     if isinstance(response, SimpleTemplateResponse):
         response.render()
@@ -86,8 +92,14 @@ def _carry_out(
         "messages": _waiting_messages(request) if "Location" in response.headers else [],
     }
     submission.is_done, submission.encrypted_reply = True, cipher.encrypt(json.dumps(reply).encode()).decode()
-    submission.save()
+    _write(submission.save)
     return response
+
+
+def _write(change: Callable[[], object]) -> None:
+    """The form's own result must get through. If this fails, a repeat is only told that the first has not finished."""
+    with suppress(OperationalError), exclusive():
+        change()
 
 
 def _was_refused(response: HttpResponseBase) -> bool:

@@ -15,7 +15,7 @@ from django.views.generic import FormView
 from governance.accounts import links
 from governance.accounts.models import User
 from governance.console.once import once
-from governance.errors import Refused
+from governance.errors import Invalid, Refused
 
 _NEW_PASSWORD = forms.PasswordInput({"autocomplete": "new-password"})
 
@@ -60,7 +60,8 @@ class LinkPage(FormView[PasswordForm]):
         try:
             user = self.perform(form.cleaned_data)
         except Refused as error:
-            form.add_error(None, str(error))
+            # Of the account's fields, the form has only the user name.
+            form.add_error(None, error.sentences(lambda _: "User name") if isinstance(error, Invalid) else str(error))
             return self.form_invalid(form)
         response: HttpResponse = perform_login(self.request, user)  # asks for their second factor, if they have one
         return response

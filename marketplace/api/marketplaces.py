@@ -93,7 +93,7 @@ class RuleViewSet(
     @extend_schema(responses=ReviewSerializer(many=True), filters=False)
     @action(detail=False, methods=["post"], pagination_class=None)
     def preview(self, request: Request) -> Response:
-        """The listed releases that a rule would cover. Nothing is saved."""
+        """The listed and the waiting releases that a rule would cover. Nothing is saved."""
         covered = rule_matches(Rule(**self.parsed(RuleSerializer)))
         return Response(ReviewSerializer(covered, many=True).data)
 

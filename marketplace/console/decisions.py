@@ -1,7 +1,9 @@
 """What the release page's buttons do. They post to the page itself, so a refusal keeps what was typed."""
 
+import json
 from collections.abc import Callable
 from datetime import timedelta
+from hashlib import sha256
 from typing import Any
 
 from django import forms
@@ -11,12 +13,13 @@ from django.shortcuts import redirect
 from django.utils import timezone
 
 from governance.accounts.roles import REVIEWERS
-from governance.errors import Refused
+from governance.errors import Conflict, Refused
+from governance.write_lock import exclusive
 from marketplace.catalog import listings
 from marketplace.console.subject import AboutRelease
 from marketplace.console.widgets.releases import file_url
 from marketplace.decisions import approval, revocation
-from marketplace.models import State
+from marketplace.models import Listing, State
 from marketplace.review import attention
 from marketplace.review.comments import add_comment
 from marketplace.review.waivers import MAX_DAYS, waive
@@ -31,6 +34,14 @@ ON_RELEASE: dict[str, tuple[Callable[..., object], str]] = {
     "pin": (listings.pin, "The catalog stays on this release until it is unpinned."),
 }
 
+# For each button that overwrites something: the hidden field that tells what the page showed, and what has changed.
+OVERWRITES = {
+    "approve": ("seen_paths", "someone has changed the paths written at run time"),
+    **dict.fromkeys(["acknowledge", "pin", "unpin", "roll-back"], ("seen", "its listing or its warnings have changed")),
+}
+SEPARATE_FORMS = ("withdraw", "revoke", "waive")  # each has a `reason` of its own
+DRAFT = "decision_draft"  # in the session: what was typed for a decision when a comment was sent
+
 
 class DecisionForm(forms.Form):
     """Whatever any of the buttons sends. The services say which parts they need."""
@@ -42,42 +53,90 @@ class DecisionForm(forms.Form):
     with_dependencies = forms.BooleanField(required=False)
     fingerprint = forms.CharField(required=False)
     days = forms.IntegerField(required=False, min_value=1, max_value=MAX_DAYS)
-    text = forms.CharField(required=False)
+    text = forms.CharField(required=False, label="Comment")
     path = forms.CharField(required=False, strip=False)
     line = forms.IntegerField(required=False, min_value=1, max_value=2**31 - 1)
+
+
+class StalePage(Conflict):
+    """What the button would change is no longer what its page showed."""
 
 
 class DecidingPage(AboutRelease):
     write_roles = REVIEWERS
 
+    def get_context_data(self, **kwargs: Any) -> dict[str, Any]:
+        draft = self.request.session.get(DRAFT, {}).get(self.review.get_absolute_url(), {})
+        return super().get_context_data(**{"typed": draft, "separate_forms": SEPARATE_FORMS, **self._seen(), **kwargs})
+
     def post(self, request: HttpRequest, **kwargs: Any) -> HttpResponse:
-        form = DecisionForm(request.POST)
+        form, typed, status = DecisionForm(request.POST), request.POST.dict(), 400
         try:
             if not form.is_valid():
                 raise Refused(" ".join(f"{form[name].label}: {errors[0]}" for name, errors in form.errors.items()))
             return redirect(self._carry_out(form.cleaned_data))
         except Refused as error:
             messages.error(request, str(error))
-            return self.render_to_response(self.get_context_data(typed=request.POST), status=400)
+            if isinstance(error, StalePage):
+                typed.pop("runtime_paths", None)
+                status = 409
+            return self.render_to_response(self.get_context_data(typed=typed), status=status)
+
+    def _seen(self) -> dict[str, str]:
+        """Return a fingerprint of what the buttons can overwrite, for the page to send back."""
+        review = self.review
+        listing = Listing.objects.filter(marketplace=review.marketplace, plugin=review.plugin)
+        parts = {
+            "seen": [review.attention, *listing.values_list("release", "pinned")],
+            "seen_paths": review.runtime_paths,
+        }
+        return {name: sha256(json.dumps(value).encode()).hexdigest()[:16] for name, value in parts.items()}
 
     def _carry_out(self, sent: dict[str, Any]) -> str:
-        """Returns where to go next."""
-        release, actor, here = self.release, self.actor, self.review.get_absolute_url()
+        """Return where to go next."""
+        release, actor = self.release, self.actor
         match sent["action"]:
             case "revoke":
                 return revocation.revoke(actor, release, sent["reason"], sent["message"]).get_absolute_url()
             case "comment":
-                comment = add_comment(actor, release, sent["text"], sent["path"], sent["line"])
-                return file_url(release, comment.path, comment.line) if comment.path else f"{here}#comments"
+                return self._comment(sent)
             case "waive":
                 expires_at = timezone.now() + timedelta(days=sent["days"] or 0)
-                waive(actor, self.review, sent["fingerprint"], sent["reason"], expires_at)
-                return f"{here}#concerns"
-        messages.success(self.request, self._decide(sent))
-        return here
+                waiver = waive(actor, self.review, sent["fingerprint"], sent["reason"], expires_at)
+                if waiver.reason != sent["reason"]:
+                    raise Conflict(f"{waiver.created_by} has already waived that, until {waiver.expires_at:%Y-%m-%d}.")
+                return f"{self.review.get_absolute_url()}#concerns"
+        with exclusive():
+            self._check_page_is_current(sent["action"])
+            if sent["text"]:
+                add_comment(actor, release, sent["text"])
+            done = self._decide(sent)
+        self.request.session.pop(DRAFT, None)
+        messages.success(self.request, done)
+        return self.review.get_absolute_url()
+
+    def _comment(self, sent: dict[str, Any]) -> str:
+        comment = add_comment(self.actor, self.release, sent["text"], sent["path"], sent["line"])
+        if comment.path:
+            return file_url(self.release, comment.path, comment.line) + ("" if comment.line else "#comments")
+        here, posted = self.review.get_absolute_url(), self.request.POST
+        draft = {name: posted[name] for name in ("reason", "with_dependencies", "runtime_paths") if posted.get(name)}
+        if posted.get("seen_paths") != self._seen()["seen_paths"]:
+            draft.pop("runtime_paths", None)
+        if draft or DRAFT in self.request.session:
+            self.request.session[DRAFT] = {here: draft}
+        return f"{here}#comments"
+
+    def _check_page_is_current(self, action: str) -> None:
+        """For example, a second Roll back from a page that was opened before the first would go two releases back."""
+        if action in OVERWRITES:
+            name, what = OVERWRITES[action]
+            present = self._seen()[name]
+            if self.request.POST.get(name, present) != present:
+                raise StalePage(f"Not done, because of a conflict: {what} since you opened this page. Check it again.")
 
     def _decide(self, sent: dict[str, Any]) -> str:
-        """Returns what to tell the reviewer."""
+        """Return what to tell the reviewer."""
         release, actor, marketplace = self.release, self.actor, self.review.marketplace
         match sent["action"]:
             case "approve":

@@ -21,7 +21,7 @@ from marketplace.console.kinds import ListByCapability, name_kinds
 from marketplace.filters import RuleFilter
 from marketplace.marketplaces import marketplaces
 from marketplace.marketplaces.rules import RULE_FIELDS, add_rule, remove_rule, rule_matches
-from marketplace.models import DEFAULT_MARKETPLACE, KINDS, Listing, Marketplace, Review, Rule
+from marketplace.models import DEFAULT_MARKETPLACE, KINDS, Listing, Marketplace, Review, Rule, State
 
 
 def _count(rows: QuerySet[Any]) -> Coalesce:
@@ -197,7 +197,9 @@ class NewRulePage(InMarketplace):
     def perform(self, form: RuleForm) -> str | HttpResponse:
         if "preview" in self.request.POST:
             covered = rule_matches(Rule(marketplace=self.marketplace, **form.cleaned_data))
-            return self.render_to_response(self.get_context_data(form=form, previewed=True, covered=covered))
+            listed, pending = ([r for r in covered if r.state == state] for state in (State.APPROVED, State.PENDING))
+            context = self.get_context_data(form=form, previewed=True, listed=listed, pending=pending)
+            return self.render_to_response(context)
         rule = add_rule(self.actor, self.marketplace, **form.cleaned_data)
         messages.success(self.request, f"The rule “{rule}” is added.")
         return rule.get_absolute_url()

@@ -90,15 +90,17 @@ class FilePage(AboutRelease):
     def get_context_data(self, **kwargs: Any) -> dict[str, Any]:
         release, entry = self.release, self.release.files[self.path]
         context = super().get_context_data(title=self.path, release=release, path=self.path, entry=entry)
+        comments = list(release.comments.filter(path=self.path))
         try:
             check_size(entry["size"])
             lines = split_lines(read_file(release, self.path))
         except (NotShown, FilesRemoved) as error:
-            return context | {"not_shown": str(error)}
+            return context | {"not_shown": str(error), "comments": comments}
         report = release.scan_report()
-        notes = Notes(report.capabilities, report.findings, release.comments.filter(path=self.path))
+        notes = Notes(report.capabilities, report.findings, comments)
         rows, invisible = file_rows(self.path, lines, notes), count_invisible("\n".join([*lines, ""]))
-        return context | {"rows": rows, "line_count": len(lines), "invisible": invisible}
+        on_no_line = [comment for comment in comments if not comment.line or comment.line > len(lines)]
+        return context | {"rows": rows, "line_count": len(lines), "invisible": invisible, "comments": on_no_line}
 
 
 class FileDownload(FilePage):

@@ -11,7 +11,7 @@ from governance.console.tables import ButtonColumn
 from marketplace.console.columns import MarketplaceColumn, ReleaseColumn
 from marketplace.filters import WaiverFilter
 from marketplace.models import Waiver
-from marketplace.review.waivers import end_waiver
+from marketplace.review.waivers import end_waiver, in_force_beside
 
 
 class WaiverTable(Table):
@@ -42,8 +42,13 @@ class EndWaiver(Action):
     write_roles = REVIEWERS
 
     def perform(self) -> None:
-        end_waiver(self.actor, get_object_or_404(Waiver, pk=self.kwargs["pk"]))
-        messages.success(self.request, "The waiver has ended.")
+        waiver = get_object_or_404(Waiver, pk=self.kwargs["pk"])
+        end_waiver(self.actor, waiver)
+        if renewal := in_force_beside(waiver).order_by("expires_at").last():
+            until = f"{renewal.expires_at:%Y-%m-%d}"
+            messages.warning(self.request, f"That waiver has ended, but {renewal.created_by} renewed it until {until}.")
+        else:
+            messages.success(self.request, "The waiver has ended.")
 
 
 urlpatterns = [

@@ -2,12 +2,14 @@
 
 from collections.abc import Iterable, Mapping
 
+from django.db.models import Q
+
 from governance.audit.log import Actor, record, save_changes
 from governance.errors import Refused
 from governance.events import Event
 from governance.write_lock import exclusive
 from marketplace.marketplaces.marketplaces import only_known
-from marketplace.models import Marketplace, ReleaseCapability, Review, Rule
+from marketplace.models import Listing, Marketplace, ReleaseCapability, Review, Rule
 from marketplace.review.attention import flag
 from marketplace.review.rule_matching import check_rule, covers
 
@@ -24,7 +26,7 @@ def add_rule(actor: Actor, marketplace: Marketplace, **fields: str) -> Rule:
     save_changes(actor, Event.RULE_CREATE, rule, {"marketplace": marketplace, **only_known(fields, RULE_FIELDS)})
     check_rule(rule)
     if rule.effect == Rule.Effect.FORBID:
-        flag(rule_matches(rule), f"It breaks the new rule “{rule}”.")
+        flag(_covered(rule, listed_only=True), f"It breaks the new rule “{rule}”.")
     return rule
 
 
@@ -49,13 +51,20 @@ def set_rules(actor: Actor, marketplace: Marketplace, rules: Iterable[Mapping[st
 
 
 def rule_matches(rule: Rule) -> list[Review]:
-    """The listed releases that a rule covers. It need not be saved, so its effect can be seen first."""
+    """Return the listed and the pending releases that a rule covers. It need not be saved, so it can be previewed."""
     check_rule(rule)
-    uses = ReleaseCapability.objects.filter(kind=rule.kind, release__listings__marketplace=rule.marketplace_id)
+    return _covered(rule, listed_only=False)
+
+
+def _covered(rule: Rule, listed_only: bool) -> list[Review]:
+    wanted = Q(release__in=Listing.objects.filter(marketplace=rule.marketplace_id).values("release"))
+    if not listed_only:
+        wanted |= Q(release__in=Review.objects.queue().filter(marketplace=rule.marketplace_id).values("release"))
+    uses = ReleaseCapability.objects.filter(wanted, kind=rule.kind)
     rows = uses.values_list("release_id", "target", "open_ended")
     covered = {release_id for release_id, target, open_ended in rows if covers(rule, rule.kind, target, open_ended)}
     reviews = Review.objects.for_lists().filter(marketplace=rule.marketplace_id, release__in=covered)
-    return list(reviews.order_by("plugin__name"))
+    return list(reviews.order_by("plugin__name", "release_id"))
 
 
 def _fields_of(rule: Rule) -> dict[str, str]:

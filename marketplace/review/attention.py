@@ -41,7 +41,7 @@ def flag_automatic_successors(review: Review) -> None:
     """For a release that was taken back. Its later updates went unread, and most likely share its fault."""
     siblings = Review.objects.for_lists().filter(marketplace=review.marketplace_id, plugin=review.plugin_id)
     successors = siblings.filter(automatic=True, release_id__gt=review.release_id)
-    flag(successors, f"It was approved automatically, and follows {review.release}, which is now {review.state}.")
+    flag(successors, f"It was approved automatically, and follows {review.release}, which is now {review.shown_state}.")
 
 
 @exclusive()

@@ -8,6 +8,7 @@ from hashlib import sha256
 from typing import NamedTuple
 
 from django.utils import timezone
+from django.utils.text import capfirst
 
 from marketplace.models import Blob, Release, Review, RevokedRelease, Rule, State, Waiver
 from marketplace.releases.served_tree import code_fingerprint
@@ -111,9 +112,10 @@ def _broken_rules(release: Release, report: Report, rules: list[Rule]) -> Iterat
 
 def _problem(release: Release, problem: Problem, rules: list[Rule]) -> Concern:
     unread = problem.status == Status.INCOMPLETE
+    heading = "Not fully read" if unread else "Fails validation"
     return Concern(
         ConcernKind.PROBLEM,
-        f"{'Not fully read' if unread else 'Fails validation'}: {problem.message}",
+        capfirst(problem.message) if heading.lower() in problem.message.lower() else f"{heading}: {problem.message}",
         # Nobody can tell that unread code is unchanged in what it does, so that waiver never carries forward.
         _fingerprint("problem", problem.message, problem.file, release.digest if unread else ""),
         blocks=True,

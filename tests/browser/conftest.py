@@ -40,11 +40,11 @@ def boss(chromium, demo):
 
 @pytest.fixture
 def invite(chromium, demo, boss):
-    """`invite(role)` is a new person with that name and role, who has followed their link."""
+    """`invite(role, name)` is a new person, who has followed their link."""
 
-    def invited(role):
+    def invited(role, name=None):
         boss.visit("/people/add/")
-        boss.fill("User name", role)
+        boss.fill("User name", name or role)
         boss.page.get_by_label("Role").select_option(role)
         boss.press("Make their link")
         person = Person(chromium, demo)

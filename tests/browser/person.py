@@ -40,12 +40,16 @@ class Person:
     def follow(self, name):
         self._leave_by(self.page.get_by_role("link", name=name).first)
 
-    def press(self, name):
-        self._leave_by(self.page.get_by_role("button", name=name, exact=True))
+    def press(self, name, status=200):
+        self._leave_by(self.page.get_by_role("button", name=name, exact=True), status)
 
-    def _leave_by(self, control):
-        with self.page.expect_navigation():
+    def _leave_by(self, control, status=200):
+        with self.page.expect_navigation() as arrival:
             control.click()
+        self.page.wait_for_load_state()
+        if status != 200:
+            assert arrival.value.status == status
+            self.errors[:] = [error for error in self.errors if f"status of {status}" not in error]
         self.check()
 
     def fill(self, label, text):
@@ -64,6 +68,11 @@ class Person:
         self.visit(wait_for(lambda: re.search(r"http\S+/setup/\S+", self.service.log()), 30, "the link")[0])
         self.fill("User name", "admin")
         self.choose_password()
+
+    def sign_in(self, name):
+        self.page.locator("[name=login]").fill(name)
+        self.fill("Password", PASSWORD)
+        self.press("Sign in")
 
     def choose_password(self):
         self.fill("Password", PASSWORD)

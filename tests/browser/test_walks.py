@@ -166,9 +166,7 @@ def test_a_second_factor_is_set_up_and_a_recovery_code_signs_in(invite):
 
     auditor.visit("/account/")
     auditor.press("Sign out")
-    auditor.page.locator("[name=login]").fill("auditor")
-    auditor.fill("Password", PASSWORD)
-    auditor.press("Sign in")
+    auditor.sign_in("auditor")
     auditor.sees("recovery code")
     auditor.fill("Code", code)
     auditor.press("Sign In")

@@ -37,3 +37,33 @@ document.addEventListener("submit", (event) => {
   if (repeated || (question && !confirm(question))) return event.preventDefault();
   if (form.method === "post") lastSent = { form, submitter, at: Date.now() };
 });
+
+// A field with data-draft keeps its text when another form on its page is sent. It also keeps it when its own form
+// leads to the sign-in page or is refused. Secrets must not have the attribute.
+const draftFields = () => document.querySelectorAll("[data-draft]");
+const draftOwner = () => document.querySelector("[data-user]").dataset.user;
+
+document.addEventListener("submit", (event) => {
+  if (event.defaultPrevented || !draftFields().length) return;
+  const typed = [...draftFields()].filter((field) => field.value);
+  const fields = typed.map((field) => ({ name: field.dataset.draft, text: field.value, sent: field.form === event.target }));
+  sessionStorage.drafts = JSON.stringify({ page: location.pathname, user: draftOwner(), fields });
+});
+
+document.addEventListener("DOMContentLoaded", () => {
+  const drafts = JSON.parse(sessionStorage.drafts ?? "null");
+  if (!drafts) return;
+  if (document.querySelector(".entrance")) {
+    sessionStorage.drafts = JSON.stringify({ ...drafts, interrupted: true });
+    return;
+  }
+  delete sessionStorage.drafts;
+  if (!draftFields().length || drafts.page !== location.pathname || drafts.user !== draftOwner()) return;
+  const notDone = drafts.interrupted || document.querySelector(".notice[role=alert]");
+  for (const field of draftFields()) {
+    const draft = drafts.fields.find(({ name, sent }) => name === field.dataset.draft && (notDone || !sent));
+    if (!draft || field.value) continue;
+    field.value = draft.text;
+    field.closest("details")?.setAttribute("open", "");
+  }
+});
