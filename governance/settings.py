@@ -138,7 +138,7 @@ TEMPLATES = [
         },
     }
 ]
-CSRF_FAILURE_VIEW = "governance.web.failures.stale_form"
+CSRF_FAILURE_VIEW = "governance.console.base.csrf_failure"
 TIME_ZONE = "UTC"
 USE_I18N = False
 STATIC_URL = "/static/"

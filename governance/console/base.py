@@ -2,12 +2,9 @@
 
 from collections.abc import Iterable, Sequence
 from functools import partial
-from pathlib import PurePosixPath
 from typing import Any, cast
-from urllib.parse import urlsplit, urlunsplit
 
 from django.contrib import messages
-from django.contrib.auth.views import redirect_to_login
 from django.core.exceptions import PermissionDenied, ValidationError
 from django.db.models import Model, QuerySet
 from django.forms import BaseForm, NullBooleanSelect, PasswordInput
@@ -15,14 +12,11 @@ from django.forms.utils import pretty_name
 from django.http import HttpRequest, HttpResponse
 from django.http.response import HttpResponseBase
 from django.shortcuts import redirect, render
-from django.urls import is_valid_path
 from django.utils.cache import add_never_cache_headers
-from django.utils.http import url_has_allowed_host_and_scheme
 from django.views.generic import FormView, TemplateView, View
 from django.views.generic.base import ContextMixin
 from django_filters import FilterSet
 from django_filters.widgets import BooleanWidget
-from django_htmx.http import HttpResponseClientRedirect
 from django_tables2 import RequestConfig
 
 from governance.accounts import mfa
@@ -32,17 +26,13 @@ from governance.console.once import once
 from governance.console.spreadsheet import csv_response
 from governance.console.stale_forms import resolve_conflict, seen_in
 from governance.console.tables import BadgeColumn, Table, TimeColumn
+from governance.console.way_back import previous_page, to_sign_in
 from governance.errors import Invalid, Refused
-from governance.web.failures import failure
+from governance.web.failures import failure, stale_form
 from governance.web.filtering import loosen
 from governance.write_lock import exclusive
 
 __all__ = ["Action", "BadgeColumn", "FormPage", "ListPage", "Page", "Table", "TimeColumn"]
-
-
-def _is_page(path: str) -> bool:
-    match = is_valid_path(path)
-    return bool(match and hasattr(getattr(match.func, "view_class", None), "get"))
 
 
 class ConsoleView(ContextMixin, View):
@@ -65,9 +55,7 @@ class ConsoleView(ContextMixin, View):
 
     def dispatch(self, request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponseBase:
         if not request.user.is_authenticated:
-            if "HX-Request" in request.headers:
-                return HttpResponseClientRedirect(redirect_to_login(self.previous_page()).url)
-            return redirect_to_login(self.previous_page() if request.method == "POST" else request.get_full_path())
+            return to_sign_in(request)
         if mfa.must_enrol(self.actor):
             messages.info(request, "Set up an authenticator app to go on.")
             return redirect("mfa_activate_totp")
@@ -89,20 +77,8 @@ class ConsoleView(ContextMixin, View):
         response["Allow"] = ", ".join(self._allowed_methods())  # type: ignore[attr-defined]
         return response
 
-    def previous_page(self) -> str:
-        """Return the address of the page that sent this request, or failing that of the nearest page above it.
-
-        For example, a post to /tokens/7/revoke/ without a Referer gives /tokens/.
-        """
-        referer = self.request.headers.get("Referer", "")
-        is_ours = url_has_allowed_host_and_scheme(referer, self.request.get_host())
-        address = urlsplit(referer if is_ours else self.request.get_full_path())
-        if _is_page(address.path):
-            return urlunsplit(("", "", address.path, address.query, ""))
-        return next((f"{path}/" for path in PurePosixPath(address.path).parents if _is_page(f"{path}/")), "/")
-
     def back(self) -> HttpResponse:
-        return redirect(self.previous_page())
+        return redirect(previous_page(self.request))
 
     def show_secret(self, title: str, explanation: str, secret: str, next_url: str) -> HttpResponse:
         """Return a page, not a redirect, so that the secret is never stored in a session or a cookie."""
@@ -112,6 +88,14 @@ class ConsoleView(ContextMixin, View):
     def get_context_data(self, **kwargs: Any) -> dict[str, Any]:
         shared = {"title": self.title, "subtitle": self.subtitle, "can_write": self.actor.has_role(self.write_roles)}
         return super().get_context_data(**{**shared, **kwargs})
+
+
+def csrf_failure(request: HttpRequest, reason: str = "") -> HttpResponse:
+    """A browser whose cookies were cleared has lost its CSRF token with its session, and only needs to sign in."""
+    view_class = getattr(request.resolver_match and request.resolver_match.func, "view_class", object)
+    if issubclass(view_class, ConsoleView) and not request.user.is_authenticated:
+        return to_sign_in(request)
+    return stale_form(request)
 
 
 class Page(ConsoleView, TemplateView):

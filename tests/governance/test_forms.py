@@ -122,3 +122,10 @@ def test_a_refused_form_can_be_sent_again(console, admin, colleague):
 def test_a_button_pressed_while_signed_out_leads_back_to_its_page(client, colleague, address, referer, page):
     sign_in = form_in(client.post(address, headers={"Referer": referer}, follow=True), "Sign in")
     assert sign_in.send(login="colleague", password="a long enough phrase", follow=False).url == page
+
+
+def test_a_post_without_its_token_is_refused_or_if_signed_out_leads_to_sign_in(admin):
+    browser = Client(enforce_csrf_checks=True)
+    assert browser.post("/audit/verify/").url == "/accounts/login/?next=/audit/"
+    browser.force_login(admin)
+    assert browser.post("/audit/verify/").status_code == 403
