@@ -3,7 +3,14 @@ from importlib import import_module
 from django.apps import AppConfig
 
 # Importing these registers their jobs and signal receivers.
-REGISTERING = ("bundles.retention", "bundles.tasks", "fleet.tasks", "groups.receivers", "incidents.tasks")
+REGISTERING = (
+    "bundles.retention",
+    "bundles.tasks",
+    "fleet.restores.tasks",
+    "fleet.tasks",
+    "groups.receivers",
+    "incidents.tasks",
+)
 
 
 class PoliciesConfig(AppConfig):

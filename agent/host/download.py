@@ -1,5 +1,6 @@
 """Fetches a bundle: its signed manifest, then only the parts that the host lacks."""
 
+import json
 from typing import NamedTuple
 
 from agent.host.server import Reply, Server
@@ -20,20 +21,22 @@ class Offer(NamedTuple):
     parts: Parts
     etag: str
     key: str
+    restored: bool  # the server was restored since it issued the host's bundle
 
 
 def download(server: Server, state: State, reply: Reply | None) -> Offer | None:
     """Completes the answer to a poll. Returns None if the server has nothing new."""
-    parts = dict(state.parts)
+    parts, restored = dict(state.parts), False
     for _ in range(MAX_RESTARTS):
         if reply is None:
             return None
         signed, attached = detach(reply.body)
         manifest, key = verify(signed, state.key)
         parts |= attached
+        restored |= "restored" in json.loads(signed)
         if _fetch_parts(server, manifest, parts):
             kept = {wanted: parts[wanted] for wanted in needed(manifest, parts)}
-            return Offer(assemble(manifest, kept), manifest, signed.decode(), kept, reply.etag, key)
+            return Offer(assemble(manifest, kept), manifest, signed.decode(), kept, reply.etag, key, restored)
         reply = server.poll("", fresh=True)
     raise BundleError(f"Parts of bundle {manifest.serial} are missing, or were changed on the way. It was not applied.")
 

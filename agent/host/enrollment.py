@@ -5,6 +5,7 @@ import re
 import shutil
 import socket
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 from agent.errors import AgentError
@@ -37,10 +38,12 @@ def enroll(layout: Layout, url: str, token: str, *, name: str = "", ca_file: Pat
         if key and given["key"] != key:
             raise AgentError("The server's signing key is not the one given with --key. Nothing was changed here.")
         check_url(given["git_url"])
-        save(
-            layout,
-            State(server=server.url, ca_certificates=ca_certificates, manifest={}, parts={}, serials={}, **given),
-        )
+        state = State(server=server.url, ca_certificates=ca_certificates, manifest={}, parts={}, serials={}, **given)
+        if previous and previous.key == state.key:
+            # A host that enrols again because a restore forgot it must still show the server its bundle.
+            kept = ("manifest", "signed", "parts", "etag", "hold", "tightened")
+            state = replace(state, **{name: getattr(previous, name) for name in kept})
+        save(layout, state)
 
 
 def uninstall(layout: Layout) -> bool:

@@ -40,8 +40,13 @@ class State:
     parts: Parts = field(default_factory=dict, repr=False)
     etag: str = ""
     serials: dict[str, int] = field(default_factory=dict)  # the highest accepted from each group
+    # While the host holds back after a restore: why, and that bundle with the revocations and blocks made since.
+    hold: str = ""
+    tightened: str = field(default="", repr=False)  # as JSON
 
     def bundle(self) -> Bundle | None:
+        if self.tightened:
+            return Bundle(**json.loads(self.tightened))
         return assemble(Manifest(**self.manifest), self.parts) if self.manifest else None
 
     def encode(self) -> bytes:
@@ -70,7 +75,7 @@ def _upgraded(stored: dict[str, Any]) -> dict[str, Any]:
     manifest = {"group": content.pop("group"), "serial": content.pop("serial")}
     text = part_text(content)
     manifest["parts"] = {"policy": part_hash(text)}
-    return stored | {"manifest": manifest, "parts": {part_hash(text): text}, "signed": "", "etag": ""}
+    return stored | {"manifest": manifest, "parts": {part_hash(text): text}, "signed": ""}
 
 
 def save(layout: Layout, state: State) -> None:

@@ -13,16 +13,17 @@ from pathlib import Path
 
 from agent import __version__
 from agent.errors import AgentError
-from agent.host import disk, git_credentials, install, spool
+from agent.host import disk, git_credentials, holding, install, spool
 from agent.host.download import Offer, download
 from agent.host.identity import CheckIns
 from agent.host.layout import Layout
 from agent.host.observation import observe
 from agent.host.server import NoAccess, Server, ServerError, check_url
-from agent.host.state import NotEnrolled, load, locked, save
+from agent.host.state import NotEnrolled, State, load, locked, save
 from agent.host.waiting import Polled, wait_for_news
-from agent.protocol.bundle import Bundle, BundleError, verify_assignment
-from agent.protocol.parts import REVOCATIONS, attach, reachable
+from agent.json_values import section
+from agent.protocol.bundle import Bundle, BundleError, Manifest, verify_assignment
+from agent.protocol.parts import needed
 from agent.protocol.report import Record, clean_text
 
 POLL_SECONDS = 10.0
@@ -100,17 +101,18 @@ class Agent:
                     if isinstance(error, NoAccess):  # a clone of this machine may have uninstalled or enrolled
                         self._check_ins.repeat_soon()
             try:
-                self._report(failures[0] if failures else "")
+                self._report(failures[0] if failures else self.state.hold)
             except (AgentError, OSError) as error:
                 failures.append(str(error))
             message = " ".join(dict.fromkeys(failures))
-            self._note_round(message)
+            self._note_round(message or self.state.hold)
         if message:
             raise AgentError(message)
 
     def _repair(self) -> None:
         known, self._held, self._applied = self._held, None, None
-        if not known or (known.group, known.serial) != tuple(map(self.state.manifest.get, ("group", "serial"))):
+        stored = tuple(map(self.state.manifest.get, ("group", "serial")))
+        if not known or self.state.tightened or (known.group, known.serial) != stored:
             try:
                 known = self.state.bundle()
             except BundleError:
@@ -131,27 +133,39 @@ class Agent:
         # A first round may be a person's `sync` right after a change, which the server's cache could still miss.
         self._poll_failed = True
         offer = self._fetch(fresh=not self.receipt)
-        if offer and self._held and self.state.signed and _forgets(offer.bundle, self._held):
-            # Shown what it had signed, a restored server issues a bundle that makes up for the loss.
-            try:
-                self.server.post("evidence", self._evidence())
-            except ServerError as error:
-                raise ServerError(f"Bundle {offer.bundle.serial} looks like a replay or a restore. {error}") from error
-            offer = self._fetch(fresh=True)
-        if offer:
+        if offer and self._held and (offer.restored or self.state.hold or _forgets(offer.bundle, self._held)):
+            self._follow_restore(offer)
+        elif offer:
             self._accept(offer)
         self._poll_failed = False
+
+    def _follow_restore(self, offer: Offer) -> None:
+        """Shows a restored server what it had signed. It recovers lost revocations, and says whether to hold back."""
+        try:
+            verdict = section(json.loads(self.server.post("evidence", holding.evidence(self.state, offer)).body))
+        except (ServerError, ValueError) as error:
+            self._hold_back(offer, self.state.hold, self.state.etag)
+            raise ServerError(f"Bundle {offer.bundle.serial} looks like a replay or a restore. {error}") from error
+        offer = self._fetch(fresh=True) or offer
+        if reason := clean_text(verdict.get("hold"), 500):
+            # The ETag stops further questions, so it is kept only for the bundle that the verdict is about.
+            self._hold_back(offer, reason, offer.etag if verdict.get("serial") == offer.bundle.serial else "")
+        else:
+            self._accept(offer)
+
+    def _hold_back(self, offer: Offer, reason: str, etag: str) -> None:
+        assert self._held
+        if reason and reason != self.state.hold:
+            log.warning("%s", reason)
+        bundle = holding.tightened(self._held, offer.bundle)
+        tightened = self.state.tightened if bundle is self._held else json.dumps(vars(bundle))
+        parts = {part: self.state.parts[part] for part in needed(Manifest(**self.state.manifest), self.state.parts)}
+        self._apply(bundle, replace(self.state, hold=reason, tightened=tightened, etag=etag, parts=parts | offer.parts))
 
     def _fetch(self, fresh: bool) -> Offer | None:
         etag, polled, self._polled = self.state.etag if self._held else "", self._polled, None
         reply = polled.reply if polled and polled.etag == etag else self.server.poll(etag, fresh)
         return download(self.server, self.state, reply)
-
-    def _evidence(self) -> bytes:
-        """The signed manifest of the bundle in force, with the parts that list its revocations."""
-        state = self.state
-        roots = [root for name, root in state.manifest["parts"].items() if name == REVOCATIONS]
-        return attach(state.signed.encode(), (state.parts[part] for part in reachable(roots, state.parts)))
 
     def _accept(self, offer: Offer) -> None:
         state, bundle = self.state, offer.bundle
@@ -168,7 +182,13 @@ class Agent:
             parts=offer.parts,
             etag=offer.etag,
             serials=state.serials | {bundle.group: bundle.serial},
+            hold="",
+            tightened="",
         )
+        self._apply(bundle, state)
+        log.info("Applied bundle %s.", bundle.serial)
+
+    def _apply(self, bundle: Bundle, state: State) -> None:
         try:
             install.apply(self.layout, bundle, state)
         except OSError as error:
@@ -176,7 +196,6 @@ class Agent:
                 self.state, self._applied = state, None
             raise AgentError(f"Could not apply bundle {bundle.serial}: {error}.") from error
         self.state, self._held, self._applied = state, bundle, bundle
-        log.info("Applied bundle %s.", bundle.serial)
 
     def _assigned_group(self) -> str:
         """Only a fresh, signed answer can move a host, since groups differ in how strict they are."""

@@ -4,6 +4,7 @@ A part may list other parts under `parts`, by name. Its other keys are merged wi
 order of the names:
 
     settings, files, binaries, executables, revoked    as in `Bundle`
+    revoked_plugins    name -> true, for plugins that are revoked as a whole. Only a restored server reads it
     documents    path -> a piece of that JSON file
     catalogs     path -> a piece of that marketplace.json, with `plugins` keyed by name
 """
@@ -30,9 +31,14 @@ def part_hash(text: str) -> str:
     return sha256(text.encode(errors="replace")).hexdigest()
 
 
-def attach(document: bytes, texts: Iterable[str]) -> bytes:
+def is_compared(name: str) -> bool:
+    """Whether a restored server needs this part of a manifest to compare two bundles. The others hold only code."""
+    return name != "guard" and not name.startswith("promoted:")
+
+
+def attach(document: bytes, texts: Iterable[str], **notes: bool) -> bytes:
     """A JSON object, such as a signed manifest, with parts to go with it. They need no signature of their own."""
-    return json.dumps(json.loads(document) | {"parts": list(texts)}, separators=(",", ":")).encode()
+    return json.dumps(json.loads(document) | notes | {"parts": list(texts)}, separators=(",", ":")).encode()
 
 
 def detach(body: bytes) -> tuple[bytes, Parts]:

@@ -4,6 +4,7 @@ import json
 import shutil
 import zlib
 from pathlib import Path, PurePosixPath
+from typing import cast
 from zipfile import BadZipFile, ZipFile
 
 from django.conf import settings
@@ -26,13 +27,15 @@ from governance.process import database
 
 DAMAGE = (BadZipFile, zlib.error, EOFError, KeyError, TypeError, ValueError, ValidationError, DataError, IntegrityError)
 
-restored = Signal()
+replacing = Signal()  # its receiver returns what it wants to remember of the data that is overwritten
+restored = Signal()  # its receiver gets that as `evidence`, and returns sentences for the person who restores
 
 
-def restore(path: Path, replace: bool = False) -> int:
-    """Returns the number of rows. Stop the service first."""
+def restore(path: Path, replace: bool = False) -> list[str]:
+    """Returns what to tell the person who restores. Stop the service first."""
     if not replace and _holds_work():
         raise Refused("This installation holds data. Add --replace to overwrite it, after a `modgate backup`.")
+    evidence = replacing.send(None)[0][1] if replace else None
     try:
         with ZipFile(path) as archive:
             manifest = json.loads(archive.read(MANIFEST))
@@ -47,8 +50,8 @@ def restore(path: Path, replace: bool = False) -> int:
     shutil.rmtree(settings.CACHE_DIR, ignore_errors=True)  # it describes the data that was here before
     database.migrate()
     record(CLI, Event.INSTALLATION_RESTORE, after={"made_at": manifest["made_at"], "rows": rows})
-    restored.send(None)
-    return rows
+    remarks = cast(list[str], restored.send(None, evidence=evidence)[0][1])
+    return [f"Restored {rows:,} rows.", *remarks]
 
 
 def _holds_work() -> bool:

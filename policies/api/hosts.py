@@ -13,8 +13,9 @@ from rest_framework.routers import SimpleRouter
 
 from governance.api.base import ApiViewSet
 from policies.api.revisions import MovePreviewSerializer
-from policies.fleet import membership, restores
+from policies.fleet import membership
 from policies.fleet.filters import HostFilter
+from policies.fleet.restores import revocations
 from policies.fleet.status import count_by_status, count_without_session, with_status
 from policies.models import Host, HostGroup, LostRevocation, Status
 from policies.preview.moves import MovePreview
@@ -128,14 +129,14 @@ class LostRevocationSerializer(serializers.ModelSerializer[LostRevocation]):
 class LostRevocationViewSet(mixins.ListModelMixin, mixins.RetrieveModelMixin, ApiViewSet):
     """Revocations that hosts knew and a restored database lacked."""
 
-    queryset = restores.lost_revocations()
+    queryset = revocations.lost_revocations()
     serializer_class = LostRevocationSerializer
 
     @extend_schema(request=None)
     @action(detail=True, methods=["post"])
     def dismiss(self, request: Request, pk: str) -> Response:
         """Stop showing the notice. The release stays revoked."""
-        restores.dismiss(self.actor, self.get_object())
+        revocations.dismiss(self.actor, self.get_object())
         return self.retrieve(request)
 
 

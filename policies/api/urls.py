@@ -1,4 +1,4 @@
-from policies.api import dashboard, enrollment, feed, groups, hosts, incidents, inventory, revisions
+from policies.api import dashboard, enrollment, feed, groups, hosts, incidents, inventory, restores, revisions
 
 urlpatterns = [
     *dashboard.urlpatterns,
@@ -8,5 +8,6 @@ urlpatterns = [
     *hosts.urlpatterns,
     *incidents.urlpatterns,
     *inventory.urlpatterns,
+    *restores.urlpatterns,
     *revisions.urlpatterns,
 ]

@@ -7,7 +7,7 @@ from typing import Any
 from agent.protocol.parts import Content
 from agent.settings.plugin_ids import PluginId
 from marketplace.catalog.entries import ApprovedRelease, Catalog, catalog_of
-from marketplace.models import Listing, Marketplace, RevokedRelease, ServedCopy, State
+from marketplace.models import Listing, Marketplace, Revocation, RevokedRelease, ServedCopy, State
 from policies.policy.admission import (
     ADMIT_LIST_FILE,
     GUARD_MARKETPLACE,
@@ -47,7 +47,9 @@ def revocations_piece(plugins: range) -> Content:
     if not names:
         return {}
     admit = AdmitList(revoked=revoked_copies(**chosen), messages=revocation_messages(**chosen))
-    return {"revoked": names, **_admit_piece(admit, "revoked", *(["messages"] if admit.messages else []))}
+    whole = Revocation.objects.of_whole_plugins().filter(plugin__id__range=(plugins[0], plugins[-1]))
+    piece = {"revoked": names, "revoked_plugins": dict.fromkeys(whole.values_list("plugin__name", flat=True), True)}
+    return {**piece, **_admit_piece(admit, "revoked", *(["messages"] if admit.messages else []))}
 
 
 def admitted_plugins(catalog: Catalog) -> dict[str, AdmittedPlugin]:

@@ -1,5 +1,6 @@
 """Signs and stores new bundles for many groups in a fixed number of queries."""
 
+import secrets
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
@@ -13,7 +14,7 @@ from policies.bundles import signing
 from policies.bundles.compile import epoch_settings
 from policies.bundles.epoch import Issued, Terms, next_epochs
 from policies.bundles.parts import Piece
-from policies.models import Bundle, HostGroup, PartTree, PublishedRevocation
+from policies.models import Bundle, HostGroup, IssuedSerials, PartTree, PublishedRevocation
 
 POLICY = "policy"  # the name of a group's own part
 
@@ -79,14 +80,17 @@ def issue(orders: Sequence[Order], reason: str) -> None:
             issued[-1].append(bundle)
             serial += 1
     Bundle.objects.bulk_create(bundle for bundles in issued for bundle in bundles)
+    IssuedSerials.objects.create(first=issued[0][0].serial, last=serial - 1)
     _point_groups_at(issued)
     _note_revocations(orders, issued)
 
 
 def _next_serial(highest_seen: int) -> int:
-    """The time in microseconds, so that serials keep growing after a restore, but never less than the last one."""
-    highest = Bundle.objects.values_list("serial", flat=True).first() or 0
-    return max(highest + 1, highest_seen + 1, int(timezone.now().timestamp() * 1_000_000))
+    """The time in microseconds, so that serials keep growing after a restore, but always more than the last one."""
+    highest = max(IssuedSerials.objects.aggregate(last=Max("last"))["last"] or 0, highest_seen)
+    now = int(timezone.now().timestamp() * 1_000_000)
+    # The step is random so that a restored database repeats no forgotten serial. A step of 1 marks a candidate.
+    return now if now > highest + 1 else highest + 2 + secrets.randbelow(1_000_000)
 
 
 def _last_revocation() -> int:

@@ -14,7 +14,7 @@ from governance.write_lock import exclusive
 from marketplace.catalog.changes import announce, changing_catalogs
 from marketplace.models import Listing, ServedCopy, State
 from policies.bundles import parts
-from policies.models import Bundle, HostGroup, InstalledPlugin, LoadRecord, Part, PartTree
+from policies.models import Bundle, HostGroup, InstalledPlugin, LoadRecord, Part, PartTree, Restore
 
 # Enough for a host that is a few changes behind to be sent only what changed. Revisions, not bundles, are the history.
 BUNDLES_KEPT = 6
@@ -30,6 +30,7 @@ def prune() -> None:
     for start in range(0, len(superseded), ROWS_PER_STEP):
         with exclusive():
             step = Bundle.objects.filter(pk__in=superseded[start : start + ROWS_PER_STEP])
+            step = step.exclude(pk__in=Restore.bundles.through.objects.values("bundle"))
             step.exclude(pk__in=HostGroup.objects.exclude(bundle=None).values("bundle")).only("pk").delete()
 
     stored = set(Part.objects.values_list("pk", flat=True))

@@ -6,14 +6,12 @@ from django.db.models import Min, Q, QuerySet
 from django.dispatch import receiver
 from django.utils import timezone
 
-from governance.audit.log import SYSTEM
-from governance.backup.restore import restored
 from governance.jobs.queue import job
 from governance.site import starting
 from marketplace.catalog.changes import Changes, catalog_changed
 from marketplace.models import Revocation
 from policies.bundles import trees
-from policies.bundles.publish import lags, outdated, reissue_all, republish
+from policies.bundles.publish import lags, outdated, republish
 from policies.models import HostGroup
 
 SWEEP_SECONDS = 30
@@ -66,18 +64,7 @@ def _affected_by(changes: Changes) -> QuerySet[HostGroup]:
     return HostGroup.objects.filter(Q(pk__in=naming) | Q(pk__in=offering))
 
 
-@job("bundle.reissue_after_restore")
-def reissue_after_restore() -> None:
-    """New epochs make open sessions drop what was approved after the backup."""
-    reissue_all(SYSTEM)
-
-
 @receiver(starting)
 def follow_server(**_: Any) -> None:
     """The site's URL and the guard can have changed, and no host may be sent a bundle that names the old ones."""
     publish_outdated()
-
-
-@receiver(restored)
-def follow_restore(**_: Any) -> None:
-    reissue_after_restore.enqueue(key="restore")

@@ -108,6 +108,7 @@ class GroupOverview(OfGroup, Page):
         newest, target = group.newest_revision, group.rollback_target
         return super().get_context_data(
             policy=group.policy,
+            held_back=group.restore_differences.open().exists(),
             unmatched_names=KnownNames().problems(newest.policy, newest.policy),
             rollback_target=target,
             rollback_changes=changes(newest.policy, target.policy) if target else [],

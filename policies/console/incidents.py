@@ -24,7 +24,7 @@ from governance.web.http import attachment
 from marketplace.console.widgets.releases import reveal, version
 from marketplace.models import Revocation
 from policies.dashboard import charts
-from policies.fleet import restores
+from policies.fleet.restores import revocations
 from policies.incidents import closing, report
 from policies.incidents.confirmation import SETTLED, IncidentStatus, Tally, tallies
 from policies.incidents.exposure import Exposure, incidents_with_servers
@@ -82,7 +82,7 @@ class IncidentsPage(ListPage):
     def get_context_data(self, **kwargs: Any) -> dict[str, Any]:
         self.table.tallies = tallies(row.record for row in self.table.paginated_rows)
         self.table.running = incidents_with_servers()
-        return super().get_context_data(lost=restores.lost_revocations().filter(dismissed_at=None), **kwargs)
+        return super().get_context_data(lost=revocations.lost_revocations().filter(dismissed_at=None), **kwargs)
 
 
 class LoadTimeColumn(TimeColumn):
@@ -213,7 +213,7 @@ class CloseHostsPage(FormPage):
 
 class DismissLostRevocation(Action):
     def perform(self) -> str:
-        restores.dismiss(self.actor, get_object_or_404(LostRevocation, pk=self.kwargs["pk"]))
+        revocations.dismiss(self.actor, get_object_or_404(LostRevocation, pk=self.kwargs["pk"]))
         return reverse("incidents")
 
 

@@ -1,4 +1,4 @@
-from policies.console import dashboard, enrollment, groups, hosts, incidents, inventory, moves, revisions
+from policies.console import dashboard, enrollment, groups, hosts, incidents, inventory, moves, restores, revisions
 
 urlpatterns = [
     *dashboard.urlpatterns,
@@ -8,5 +8,6 @@ urlpatterns = [
     *incidents.urlpatterns,
     *inventory.urlpatterns,
     *moves.urlpatterns,
+    *restores.urlpatterns,
     *revisions.urlpatterns,
 ]

@@ -12,7 +12,7 @@ from django.utils import timezone
 from marketplace.models import PluginRequest, Review, ScanRun, Source, State, Waiver
 from marketplace.models.sources import FRESH_FOR
 from policies.incidents.confirmation import open_incidents
-from policies.models import Host, HostGroup, LostRevocation, Status
+from policies.models import Host, HostGroup, LostRevocation, RestoreDifference, Status
 
 EXPIRING_SOON = timedelta(days=14)
 
@@ -38,6 +38,13 @@ def needs(fleet: Mapping[str, int]) -> list[Need]:
     queue = Review.objects.queue().aggregate(all=Count("pk"), widening=Count("pk", filter=Q(widens=True)))
     groups = list(HostGroup.objects.only("publish_error", "warnings", "candidate"))
     found = [
+        _need(
+            "restore-differences",
+            RestoreDifference.objects.open().values("key").distinct().count(),
+            "difference after a restore waits,differences after a restore wait|for an admin, and hosts are held back",
+            reverse("restore"),
+            urgent=True,
+        ),
         _need(
             "lost-revocations",
             LostRevocation.objects.filter(dismissed_at=None).count(),

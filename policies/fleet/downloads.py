@@ -8,6 +8,7 @@ from django.db.models.functions import Length
 
 from agent.protocol.parts import attach
 from policies.bundles import parts
+from policies.fleet.restores.history import predates_a_restore
 from policies.fleet.roster import Wanted
 from policies.models import Bundle, Part
 
@@ -24,7 +25,8 @@ def update(wanted: Wanted, held_serial: int) -> bytes:
     new, held = _bundle(wanted), Bundle.objects.filter(serial=held_serial).only("signed").first()
     changed = [(part, held.parts.get(name, "")) for name, part in new.parts.items()] if held else []
     attached = _new_parts(tuple(pair for pair in changed if pair[0] != pair[1]))
-    return gzip.compress(attach(bytes(new.signed), attached), compresslevel=6, mtime=0)
+    notes = {"restored": True} if predates_a_restore(held_serial) else {}
+    return gzip.compress(attach(bytes(new.signed), attached, **notes), compresslevel=6, mtime=0)
 
 
 def requested(wanted: Wanted, hashes: Iterable[str]) -> bytes:

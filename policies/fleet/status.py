@@ -6,7 +6,7 @@ from django.utils import timezone
 from agent.protocol.report import SILENT_AFTER
 from governance.clock import SKEW
 from policies.bundles.rollout import desired
-from policies.models import Host, Status
+from policies.models import Host, RestoreDifference, Status
 
 
 def is_silent() -> Q:
@@ -30,6 +30,8 @@ def with_status(hosts: QuerySet[Host]) -> QuerySet[Host]:
             When(unprotected=True, then=Value(Status.UNPROTECTED.value)),
             # The group's last bundle lacks whatever could not be published, which may be a revocation.
             When(~Q(group__publish_error=""), then=Value(Status.BEHIND.value)),
+            # The group's restored policy lacks decisions that other hosts still follow.
+            When(group__in=RestoreDifference.objects.of_groups(), then=Value(Status.BEHIND.value)),
             When(confirmed_group=F("group"), confirmed_serial=F("desired_serial"), then=Value(Status.CURRENT.value)),
             default=Value(Status.BEHIND.value),
         )

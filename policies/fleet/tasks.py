@@ -1,29 +1,20 @@
 """The fleet's reactions to other features, and its housekeeping."""
 
 from datetime import datetime
-from typing import Any
 
 from django.db.models import Q
-from django.dispatch import receiver
 
 from agent.protocol.report import SILENT_AFTER
 from governance.clock import SKEW
 from governance.events import Event
 from governance.installation import Installation
 from governance.jobs.queue import job
-from marketplace.decisions.arrivals import release_stored
-from marketplace.models import Release, Revocation
+from marketplace.models import Revocation
 from policies.fleet import feed, status_changes
-from policies.fleet.restores import revoke_if_lost
 from policies.fleet.revoked_copies import RevokedCopies
 from policies.models import Host, InstalledPlugin, LoadRecord
 
 ROWS_PER_DELETE = 900
-
-
-@receiver(release_stored)
-def keep_lost_revocations(release: Release, **_: Any) -> None:
-    revoke_if_lost(release)
 
 
 @job("host_status.watch", every=15)

@@ -14,7 +14,7 @@ from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.views.decorators.csrf import csrf_exempt
 
 from agent.json_values import listed
-from agent.protocol.bundle import Assignment
+from agent.protocol.bundle import MAX_ANSWER_BYTES, Assignment
 from agent.protocol.parts import MAX_PARTS_ASKED
 from agent.protocol.report import Record, clean_receipt, clean_text
 from governance.errors import Refused, TooLarge
@@ -26,7 +26,7 @@ from policies.bundles import signing
 from policies.fleet import downloads, enrollment, identity, membership
 from policies.fleet.presence import presence
 from policies.fleet.receipts import store_receipts
-from policies.fleet.restores import accept_evidence
+from policies.fleet.restores.evidence import judge
 from policies.fleet.roster import Caller, roster
 from policies.models import Bundle, Host
 
@@ -141,7 +141,7 @@ def assignment(request: HttpRequest) -> HttpResponse:
 
 @endpoint("POST")
 def evidence(request: HttpRequest) -> HttpResponse:
-    return JsonResponse({"accepted": accept_evidence(_host(request), read_body(request, MAX_RECEIPT_BYTES))})
+    return JsonResponse(judge(_host(request), read_body(request, MAX_ANSWER_BYTES))._asdict())
 
 
 @endpoint("POST")

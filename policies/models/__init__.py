@@ -20,6 +20,7 @@ from policies.models.hosts import (
     Verdict,
 )
 from policies.models.incidents import Closure, Incident
+from policies.models.restores import IssuedSerials, Restore, RestoreDifference
 
 __all__ = [
     "DEFAULT_GROUP",
@@ -33,12 +34,15 @@ __all__ = [
     "HostGroup",
     "Incident",
     "InstalledPlugin",
+    "IssuedSerials",
     "LoadRecord",
     "LostRevocation",
     "Part",
     "PartTree",
     "PolicyRevision",
     "PublishedRevocation",
+    "Restore",
+    "RestoreDifference",
     "Status",
     "Verdict",
     "group_name",

@@ -220,6 +220,7 @@ class LostRevocation(models.Model):
 
     digest = models.CharField(max_length=64, unique=True)
     plugin = models.CharField(max_length=255)
+    whole_plugin = models.BooleanField(default=False)
     reported_by = models.ForeignKey(Host, models.SET_NULL, null=True, blank=True, related_name="+")
     reported_at = models.DateTimeField(default=timezone.now)
     dismissed_at = models.DateTimeField(null=True, blank=True)

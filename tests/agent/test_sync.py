@@ -97,12 +97,12 @@ def test_a_bundle_that_forgets_a_revocation_waits_until_the_server_has_seen_the_
     command("sync")
     command("sync")
     assert serial_in_force(layout) == 3
-    manifest, (revocations, _) = split(bundle(2, revoked={"aa": "miner"}))
+    manifest, texts = split(bundle(2, revoked={"aa": "miner"}))
     shown = [
-        (verify(json.dumps(sent).encode(), public_key(server.key))[0], sent["parts"])
+        (verify(json.dumps(sent).encode(), public_key(server.key))[0], {*sent["parts"]})
         for sent in server.received("evidence")
     ]
-    assert shown == [(manifest, [revocations])] * 2
+    assert shown == [(manifest, {*texts})] * 2
 
 
 def test_a_part_that_is_damaged_on_disk_is_fetched_again(layout, command):

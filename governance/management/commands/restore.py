@@ -5,6 +5,7 @@ from typing import Any
 from django.core.management.base import BaseCommand
 
 from governance.backup.restore import restore
+from scanner.output.text import safe as printable
 
 
 class Command(BaseCommand):
@@ -16,7 +17,9 @@ class Command(BaseCommand):
         parser.add_argument("--replace", action="store_true", help="overwrite an installation that holds data")
 
     def handle(self, *, file: Path, replace: bool, **_: Any) -> None:
+        for line in restore(file, replace):
+            self.stdout.write(printable(line))
         self.stdout.write(
-            f"Restored {restore(file, replace):,} rows. Once hosts report in, the dashboard lists any revocation "
-            "that they know of and this backup lacks."
+            "A host that has a stricter policy than this backup keeps it until an admin accepts the differences. "
+            "The dashboard lists them, and any revocation that the backup lacks, as hosts report in."
         )

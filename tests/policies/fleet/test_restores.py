@@ -8,11 +8,8 @@ from dataclasses import replace
 import pytest
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from django.db import transaction
-from django.test import Client
 
 from agent.host import enrollment, state
-from agent.host.layout import Layout
-from agent.host.server import Reply, Server
 from agent.host.sync import Agent
 from agent.protocol.bundle import sign
 from agent.protocol.parts import attach
@@ -21,7 +18,6 @@ from governance.audit.models import AuditEvent
 from marketplace.decisions.approval import approve
 from marketplace.decisions.revocation import revoke
 from policies.bundles.publish import rotate_signing_key
-from policies.fleet.enrollment import issue_token
 from policies.fleet.membership import move
 from policies.fleet.status import with_status
 from policies.groups.groups import create_group
@@ -31,22 +27,6 @@ from tests.marketplace.repos import make_release
 from tests.policies.fake_host import FakeHost
 
 pytestmark = pytest.mark.django_db
-
-
-@pytest.fixture
-def laptop(tmp_path, monkeypatch, settings):
-    """A host whose requests stay in this thread, and so in the test's transaction."""
-
-    def request(server, endpoint, data, headers, wait=0):
-        headers |= {"Authorization": f"Bearer {server._token}"}
-        response = Client().generic("POST" if data else "GET", f"/agent/v1/{endpoint}", data or b"", headers=headers)
-        assert response.status_code in (200, 304), response.content
-        return Reply(response.status_code, response.content, response.get("ETag", ""))
-
-    monkeypatch.setattr(Server, "_request", request)
-    layout = Layout("linux", tmp_path / "root")
-    enrollment.enroll(layout, "http://localhost", issue_token(CLI)[1])
-    return layout
 
 
 @contextmanager
@@ -111,8 +91,8 @@ def test_a_host_cannot_make_up_a_serial_or_a_revocation(admin):
     real = host.bundle()
     forged, texts = split(replace(real, serial=2**62, revoked={release.digest: "notes"}))
     ours = json.dumps(json.loads(host.poll().content) | {"payload": json.dumps(vars(forged))}).encode()
-    for signed in (ours, sign(forged, Ed25519PrivateKey.generate()), host.poll().content):
-        assert host.post("evidence", attach(signed, texts)).json() == {"accepted": False}
+    for signed in (ours, sign(forged, Ed25519PrivateKey.generate())):
+        assert host.post("evidence", attach(signed, texts)).json()["accepted"] is False
     every_part = Part.objects.values_list("text", flat=True)
-    assert host.post("evidence", attach(host.poll().content, every_part)).json() == {"accepted": True}
+    assert host.post("evidence", attach(host.poll().content, every_part)).json()["accepted"]
     assert host.bundle() == real and not LostRevocation.objects.exists()

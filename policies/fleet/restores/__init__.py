@@ -1,0 +1,1 @@
+"""What a restored database has forgotten, and keeping that from loosening anything on hosts."""
