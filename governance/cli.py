@@ -21,7 +21,7 @@ Managing it:
   token              Create an API token
   user               Invite someone, or let them back in
   apply, export      Keep the configuration in a YAML file
-  bundles            Reissue bundles, or rotate their signing key
+  bundles            Reissue bundles, rotate their key, or roll out a new guard
   audit              Verify or export the audit log
   backup, restore    Save or load everything
 

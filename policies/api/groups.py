@@ -18,6 +18,7 @@ from policies.api.revisions import BasedSerializer, PolicyRevisionSerializer
 from policies.bundles import exports
 from policies.groups import groups, revisions
 from policies.groups.filters import GroupFilter
+from policies.groups.guard_rollouts import draft_new_guard
 from policies.groups.schema import GroupSerializer
 from policies.models import HostGroup
 from policies.policy.schema import PolicySerializer, revised
@@ -31,6 +32,7 @@ class HostGroupSerializer(serializers.ModelSerializer[HostGroup]):
     )
     serial = serializers.IntegerField(source="bundle.serial", read_only=True)
     epoch = serializers.IntegerField(source="bundle.epoch", read_only=True)
+    guard = serializers.CharField(source="revision.guard", read_only=True, help_text="That of the live revision.")
     host_count = serializers.IntegerField(read_only=True)
     warnings = serializers.ListField(child=serializers.CharField(), read_only=True)
 
@@ -38,7 +40,7 @@ class HostGroupSerializer(serializers.ModelSerializer[HostGroup]):
         model = HostGroup
         fields = read_only_fields = (
             *("id", "name", "description", "host_count", "policy", "revision", "candidate", "rollout_percent"),
-            *("serial", "epoch", "warnings", "publish_error", "created_at"),
+            *("guard", "serial", "epoch", "warnings", "publish_error", "created_at"),
         )
 
 
@@ -105,6 +107,12 @@ class GroupViewSet(mixins.ListModelMixin, mixins.RetrieveModelMixin, ApiViewSet)
         policy = revised(start.policy, body["policy"])
         revision = revisions.draft(self.actor, group, policy, body["note"], body.get("base", start.pk))
         return Response(PolicyRevisionSerializer(revision).data, status=201)
+
+    @extend_schema(request=None, responses={201: PolicyRevisionSerializer})
+    @action(detail=True, methods=["post"])
+    def guard(self, request: Request, pk: str) -> Response:
+        """Draft a revision that changes only the guard, to the one that comes with this Modgate."""
+        return Response(PolicyRevisionSerializer(draft_new_guard(self.actor, self.get_object())).data, status=201)
 
     @extend_schema(request=RolloutSerializer)
     @action(detail=True, methods=["post"])

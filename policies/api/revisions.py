@@ -23,6 +23,7 @@ from policies.preview.impact import REASONS
 class PolicyRevisionSerializer(serializers.ModelSerializer[PolicyRevision]):
     policy = PolicySerializer(source="policy.to_document", read_only=True)
     state = serializers.ChoiceField(PolicyRevision.STATES, read_only=True)
+    guard = serializers.CharField(read_only=True, help_text="The version of the guard that goes with it.")
     outdated = serializers.BooleanField(
         source="is_outdated", read_only=True, help_text="A draft that must be rebased before it can be published."
     )
@@ -31,7 +32,7 @@ class PolicyRevisionSerializer(serializers.ModelSerializer[PolicyRevision]):
         model = PolicyRevision
         fields = read_only_fields = (
             *("id", "group", "number", "state", "policy", "note", "author"),
-            *("replaces", "outdated", "created_at", "published_at"),
+            *("guard", "replaces", "outdated", "created_at", "published_at"),
         )
 
 
@@ -136,14 +137,14 @@ class ApiRevisionFilter(RevisionFilter):
 
 
 class RevisionViewSet(mixins.ListModelMixin, mixins.RetrieveModelMixin, ApiViewSet):
-    queryset = PolicyRevision.objects.select_related("group")
+    queryset = PolicyRevision.objects.select_related("group", "guard")
     serializer_class = PolicyRevisionSerializer
     filterset_class = ApiRevisionFilter
     ordering_fields = ("id", "number", "published_at")
 
     def _preview(self) -> Preview:
         revision = self.get_object()
-        return Preview(revision.group, revision.policy, self.query(ShareSerializer)["percent"])
+        return Preview(revision.group, revision.policy, self.query(ShareSerializer)["percent"], revision.guard)
 
     def destroy(self, request: Request, pk: str) -> Response:
         """Discard a draft."""

@@ -17,8 +17,8 @@ from governance.events import Event
 from governance.site import site_url
 from governance.webhooks.delivery import notify
 from governance.write_lock import exclusive
-from policies.bundles import parts, signing, trees
-from policies.bundles.compile import Compiled, guard_part, promoted_part
+from policies.bundles import guards, parts, signing, trees
+from policies.bundles.compile import Compiled, promoted_part
 from policies.bundles.issuing import POLICY, Draft, Order, issue
 from policies.bundles.parts import Piece
 from policies.bundles.snapshot import Snapshot
@@ -75,12 +75,17 @@ class Publisher:
         return drafts
 
     @cached_property
-    def _guard(self) -> Piece:
-        return guard_part()
+    def _guards(self) -> tuple[str, set[str]]:
+        """The installed guard's hash, and those of all that may be sent."""
+        return guards.installed().hash, guards.usable()
 
     def _draft(self, revision: PolicyRevision) -> Draft:
         compiled = self.compiled(revision)
-        pieces = {"guard": self._guard, POLICY: compiled.policy_part}
+        installed, usable = self._guards
+        pieces = {
+            "guard": Piece(revision.guard_id if revision.guard_id in usable else installed),
+            POLICY: compiled.policy_part,
+        }
         pieces |= {f"promoted:{key}": self._promoted(key, pk) for key, pk in compiled.promoted_releases.items()}
         self.pieces += pieces.values()
         named = {name: piece.hash for name, piece in pieces.items()}
@@ -91,8 +96,9 @@ class Publisher:
         return Draft(revision.pk, named, {name: self._trees[name].tightenings for name in compiled.binding_trees})
 
     def forget_trees(self) -> None:
-        """After a rollback, which undoes any tree that was built since its savepoint."""
+        """After a rollback, which undoes any tree or guard that was stored since its savepoint."""
         self._trees.clear()
+        vars(self).pop("_guards", None)
 
 
 def _catalogs(bundles: Sequence[Draft | Bundle]) -> set[str]:

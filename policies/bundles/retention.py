@@ -14,7 +14,7 @@ from governance.write_lock import exclusive
 from marketplace.catalog.changes import announce, changing_catalogs
 from marketplace.models import Listing, ServedCopy, State
 from policies.bundles import parts
-from policies.models import Bundle, HostGroup, InstalledPlugin, LoadRecord, Part, PartTree, Restore
+from policies.models import Bundle, Guard, HostGroup, InstalledPlugin, LoadRecord, Part, PartTree, Restore
 
 # Enough for a host that is a few changes behind to be sent only what changed. Revisions, not bundles, are the history.
 BUNDLES_KEPT = 6
@@ -46,8 +46,8 @@ def prune() -> None:
 
 
 def _roots(after: int) -> tuple[int, set[str]]:
-    """The highest serial, and the hashes that the trees and the bundles with a serial above `after` name."""
-    roots = set(PartTree.objects.values_list("root", flat=True))
+    """The highest serial, and the hashes that trees, guards and bundles with a serial above `after` name."""
+    roots = {*PartTree.objects.values_list("root", flat=True), *Guard.objects.values_list("pk", flat=True)}
     for bundle in Bundle.objects.filter(serial__gt=after).order_by("serial").only("serial", "signed").iterator():
         after = bundle.serial
         roots.update(bundle.parts.values())

@@ -187,7 +187,9 @@ class Application:
                 self.report.append(f"  {candidate} stays at {group.rollout_percent}% of its hosts.")
             return
         _refuse_unknown_names(policy, group.policy)
-        preview = Preview(group, policy, percent)
+        # A file names no guard, so it never sends one that is rolling out to further hosts.
+        live = candidate if is_candidate else group.revision
+        preview = Preview(group, policy, percent, live.guard if live else None)
         if preview.has_misspelt_names and not self.accept_names:
             misspelt = " ".join(str(problem) for problem in preview.problems if problem.code == MISSPELT)
             raise ValidationError({"policy": f"{misspelt} If the spelling is right, add --accept-names."})
@@ -196,7 +198,11 @@ class Application:
         if candidate and not is_candidate:
             self._take_over_rollout(candidate, preview)
         note = f"{APPLIED}{self.file.path.name}"[:200]
-        revision = candidate if candidate and is_candidate else revisions.draft(self.actor, group, policy, note)
+        revision = (
+            candidate
+            if candidate and is_candidate
+            else revisions.draft(self.actor, group, policy, note, guard=preview.guard)
+        )
         revisions.publish(
             self.actor,
             revision,
@@ -214,7 +220,7 @@ class Application:
         if undone and not from_a_file and not self.replace_rollout:
             raise Refused(
                 f"{candidate.author} is rolling out revision {candidate.number}, and this would undo it: {undone}. "
-                "Add its changes to the file, or add --replace-rollout."
+                "Finish that first, add its changes to the file, or add --replace-rollout."
             )
         verb = "ends" if preview.percent == 100 else "replaces"
         self.report.append(f"    This {verb} the rollout of revision {candidate.number}.")

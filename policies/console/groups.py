@@ -15,7 +15,7 @@ from governance.accounts.roles import ADMINS
 from governance.console.base import Action, BadgeColumn, ConsoleView, FormPage, ListPage, Page, Table, TimeColumn
 from governance.console.labels import badge
 from governance.errors import Refused
-from policies.bundles import exports
+from policies.bundles import exports, guards
 from policies.bundles.rollout import hosts_in_rollout
 from policies.fleet.status import count_by_status
 from policies.groups import groups, revisions
@@ -43,7 +43,14 @@ class GroupTable(Table):
             return badge("not publishing", "bad")
         if record.candidate:
             return badge(f"rolling out to {record.rollout_percent}%", "info")
-        return badge("needs attention", "wait") if record.warnings else badge("published", "good")
+        if record.warnings:
+            return badge("needs attention", "wait")
+        has_new_guard = record.newest_revision.guard_id == self.installed_guard
+        return badge("published", "good") if has_new_guard else badge("earlier guard", "wait")
+
+    @cached_property
+    def installed_guard(self) -> str:
+        return guards.installed().hash
 
 
 class GroupList(ListPage):
@@ -108,6 +115,7 @@ class GroupOverview(OfGroup, Page):
         newest, target = group.newest_revision, group.rollback_target
         return super().get_context_data(
             policy=group.policy,
+            installed_guard=guards.installed(),
             held_back=group.restore_differences.open().exists(),
             unmatched_names=KnownNames().problems(newest.policy, newest.policy),
             rollback_target=target,

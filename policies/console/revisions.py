@@ -15,6 +15,7 @@ from marketplace.models import Listing
 from policies.console.groups import OfGroup, posted_base, posted_number
 from policies.console.policy_form import PolicyForm, rearranged
 from policies.groups import revisions
+from policies.groups.guard_rollouts import draft_new_guard
 from policies.groups.names import KnownNames
 from policies.models import PolicyRevision
 from policies.policy.document import PROMOTION_WARNING
@@ -55,11 +56,12 @@ class EditPolicy(OfGroup, FormPage):
 
     def perform(self, form: PolicyForm) -> str:
         newest = self.group.newest_revision
-        if same_policy(newest.policy, KnownNames().respelt(form.policy)):
+        guard = revisions.starting_guard(self.origin)
+        if guard in (None, newest.guard) and same_policy(newest.policy, KnownNames().respelt(form.policy)):
             messages.info(self.request, f"That is revision {newest.number} unchanged, so there is nothing to publish.")
             return self.group.get_absolute_url()
         note, base = form.cleaned_data["note"], form.cleaned_data["base"]
-        return revisions.draft(self.actor, self.group, form.policy, note, base).get_absolute_url()
+        return revisions.draft(self.actor, self.group, form.policy, note, base, guard).get_absolute_url()
 
 
 class RearrangeLoadOrder(Page):
@@ -90,7 +92,7 @@ class OfRevision(ConsoleView):
 
     @cached_property
     def preview(self) -> Preview:
-        return Preview(self.revision.group, self.revision.policy)
+        return Preview(self.revision.group, self.revision.policy, guard=self.revision.guard)
 
 
 class RevisionPage(OfRevision, Page):
@@ -98,7 +100,7 @@ class RevisionPage(OfRevision, Page):
 
     def get_context_data(self, **kwargs: Any) -> dict[str, Any]:
         revision, is_live = self.revision, self.revision.state == "live"
-        changed_from = revision.replaces.policy if is_live and revision.replaces else revision.group.policy
+        earlier = revision.replaces if is_live else revision.group.revision
         return super().get_context_data(
             title=f"Revision {revision.number}",
             revision=revision,
@@ -107,7 +109,7 @@ class RevisionPage(OfRevision, Page):
             preview=self.preview,
             is_live=is_live,
             problems=self.preview.standing_problems if is_live else self.preview.problems,
-            changed_from=changed_from,
+            changes=[*changes(earlier.policy, revision.policy), *self.preview.guard_change(earlier)] if earlier else [],
             **kwargs,
         )
 
@@ -134,6 +136,11 @@ class PublishRevision(OfRevision, Action):
         return revision.group.get_absolute_url()
 
 
+class DraftNewGuard(OfGroup, Action):
+    def perform(self) -> str:
+        return draft_new_guard(self.actor, self.group).get_absolute_url()
+
+
 class DiscardRevision(OfRevision, Action):
     def perform(self) -> str:
         revisions.discard(self.actor, self.revision)
@@ -143,6 +150,7 @@ class DiscardRevision(OfRevision, Action):
 
 urlpatterns = [
     path("groups/<int:pk>/policy/", EditPolicy.as_view(), name="policy-edit"),
+    path("groups/<int:pk>/guard/", DraftNewGuard.as_view(), name="group-guard"),
     path("groups/load-order/", RearrangeLoadOrder.as_view(), name="policy-load-order"),
     path("groups/revisions/<int:pk>/", RevisionPage.as_view(), name="policy-revision"),
     path("groups/revisions/<int:pk>/rehearsal.csv", RehearsalFile.as_view(), name="policy-rehearsal"),

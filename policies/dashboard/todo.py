@@ -11,6 +11,7 @@ from django.utils import timezone
 
 from marketplace.models import PluginRequest, Review, ScanRun, Source, State, Waiver
 from marketplace.models.sources import FRESH_FOR
+from policies.bundles.guards import groups_with_an_earlier_one
 from policies.incidents.confirmation import open_incidents
 from policies.models import Host, HostGroup, LostRevocation, RestoreDifference, Status
 
@@ -125,6 +126,12 @@ def needs(fleet: Mapping[str, int]) -> list[Need]:
             Waiver.objects.filter(ended=False, expires_at__range=(now, now + EXPIRING_SOON)).count(),
             f"waiver expires,waivers expire|within {EXPIRING_SOON.days} days",
             f"{reverse('waivers')}?active=true&sort=expires_at",
+        ),
+        _need(
+            "earlier-guards",
+            groups_with_an_earlier_one().count(),
+            "group has,groups have|not yet got the guard that comes with this Modgate",
+            reverse("groups"),
         ),
         _need(
             "rollouts",

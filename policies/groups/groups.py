@@ -10,6 +10,7 @@ from governance.errors import Conflict
 from governance.events import Event
 from governance.write_lock import exclusive
 from marketplace.models import DEFAULT_MARKETPLACE
+from policies.bundles import guards
 from policies.bundles.publish import Publisher
 from policies.models import DEFAULT_GROUP, EXPORT_TOKEN_PREFIX, Bundle, Host, HostGroup
 from policies.policy.document import Policy
@@ -19,7 +20,7 @@ STARTING_POLICY = Policy(marketplaces=[DEFAULT_MARKETPLACE])
 
 def overview() -> QuerySet[HostGroup]:
     """Groups with their revisions, bundle and `host_count`, in one query."""
-    groups = HostGroup.objects.select_related("revision", "candidate", "bundle")
+    groups = HostGroup.objects.select_related("revision__guard", "candidate", "bundle")
     groups = groups.defer(*(f"bundle__{name}" for name in Bundle.BULKY))
     hosts = HostGroup.objects.filter(pk=OuterRef("pk")).annotate(n=Count("hosts", filter=Q(hosts__cut_off_at=None)))
     return groups.annotate(host_count=Subquery(hosts.values("n")))
@@ -34,6 +35,7 @@ def create_group(actor: Actor, name: str, description: str = "") -> HostGroup:
     group.revision = group.revisions.create(
         number=1,
         document=STARTING_POLICY.to_document(),
+        guard=guards.installed(),
         note="Starting policy",
         author=str(actor),
         published_at=timezone.now(),

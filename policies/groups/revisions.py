@@ -19,17 +19,19 @@ from policies.bundles.checks import check
 from policies.bundles.publish import Publisher
 from policies.bundles.tasks import schedule_expiry
 from policies.groups.names import MISSPELT, KnownNames
-from policies.models import HostGroup, PolicyRevision
-from policies.policy.document import PROMOTION_WARNING, Policy
+from policies.models import Guard, HostGroup, PolicyRevision
+from policies.policy.document import PROMOTION_WARNING, Document, Policy
 from policies.policy.edits import changed_fields, merged
 from policies.policy.schema import revised
 
 
 @exclusive()
-def draft(actor: Actor, group: HostGroup, policy: Policy, note: str = "", base: int | None = None) -> PolicyRevision:
+def draft(
+    actor: Actor, group: HostGroup, policy: Policy, note: str = "", base: int | None = None, guard: Guard | None = None
+) -> PolicyRevision:
     """Save a policy from `schema.revised` as a revision that no host has yet.
 
-    `base` is the id of the group's newest revision when the author began.
+    `base` is the id of the group's newest revision when the author began. Without `guard`, it keeps that one's.
     """
     group.refresh_from_db()
     start = group.newest_revision
@@ -38,11 +40,30 @@ def draft(actor: Actor, group: HostGroup, policy: Policy, note: str = "", base: 
     policy = KnownNames().respelt(policy)
     number = (group.revisions.aggregate(last=Max("number"))["last"] or 0) + 1
     revision = group.revisions.create(
-        number=number, document=policy.to_document(), note=note, author=str(actor), replaces=start
+        number=number,
+        document=policy.to_document(),
+        note=note,
+        guard=guard or start.guard,
+        author=str(actor),
+        replaces=start,
     )
-    before, after = changed_fields(start.policy, policy)
+    before, after = differences(start, revision)
     record(actor, Event.POLICY_DRAFT, revision, before=before, after=after)
     return revision
+
+
+def differences(old: PolicyRevision, new: PolicyRevision) -> tuple[Document, Document]:
+    """The old and the new values of the fields that differ, with `guard` among them."""
+    before, after = changed_fields(old.policy, new.policy)
+    if old.guard_id != new.guard_id:
+        before["guard"], after["guard"] = str(old.guard), str(new.guard)
+    return before, after
+
+
+def starting_guard(revision: PolicyRevision) -> Guard | None:
+    """The guard that a draft brings, if it changes it. An edit of any other revision keeps the group's newest."""
+    is_new = revision.state == "draft" and revision.replaces and revision.guard_id != revision.replaces.guard_id
+    return revision.guard if is_new else None
 
 
 def starting_policy(revision: PolicyRevision) -> Policy:
@@ -61,7 +82,8 @@ def rebase(actor: Actor, revision: PolicyRevision) -> PolicyRevision:
     revision = PolicyRevision.objects.get(pk=revision.pk)
     if not revision.is_outdated:
         raise Conflict(f"Revision {revision.number} is not an outdated draft.")
-    return draft(actor, revision.group, revised(Policy(), starting_policy(revision).to_document()), revision.note)
+    policy = revised(Policy(), starting_policy(revision).to_document())
+    return draft(actor, revision.group, policy, revision.note, guard=starting_guard(revision))
 
 
 @exclusive()
@@ -171,7 +193,7 @@ def _switch(
     actor: Actor, group: HostGroup, action: Event, revision: PolicyRevision, percent: int, publisher: Publisher
 ) -> None:
     withdrawn = group.candidate if group.candidate != revision else None
-    before, after = changed_fields(withdrawn.policy if withdrawn else group.policy, revision.policy)
+    before, after = differences(withdrawn or group.revision or revision, revision)
     before |= _position(group)
     narrows = percent < group.rollout_percent
     if percent == 100:

@@ -1,6 +1,6 @@
 """The app's models. They refer to each other, so they stand together below the features."""
 
-from policies.models.bundles import Bundle, Part, PartTree, PublishedRevocation
+from policies.models.bundles import Bundle, Guard, Part, PartTree, PublishedRevocation
 from policies.models.feed import FleetEvent
 from policies.models.groups import (
     DEFAULT_GROUP,
@@ -30,6 +30,7 @@ __all__ = [
     "Closure",
     "EnrollmentToken",
     "FleetEvent",
+    "Guard",
     "Host",
     "HostGroup",
     "Incident",

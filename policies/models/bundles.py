@@ -50,6 +50,17 @@ class Part(models.Model):
         return self.hash
 
 
+class Guard(models.Model):
+    """One version of the guard's code."""
+
+    hash = models.CharField(max_length=64, primary_key=True)  # of the part that holds it
+    version = models.CharField(max_length=64)  # of the Modgate that brought it
+    interface = models.CharField(max_length=64)  # see `policies.bundles.guards.interface`
+
+    def __str__(self) -> str:
+        return f"{self.version}+{self.hash[:8]}"
+
+
 class PartTree(models.Model):
     """The root of the parts that hold one long list, such as a marketplace's catalog, a few plugins in each."""
 

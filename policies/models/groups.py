@@ -46,7 +46,7 @@ class HostGroup(models.Model):
     # Where the policy could not be followed as written, such as a required mod that was revoked.
     warnings = models.JSONField(default=list, blank=True)
     next_expiry = models.DateTimeField(null=True, blank=True)
-    # A digest of what shapes a bundle from outside the database: the site's URL, the guard and the signing key.
+    # A fingerprint of the inputs from outside the database: the site's URL, the installed guard and the signing key.
     built_with = models.CharField(max_length=64, blank=True)
     # A serial that a host holds and a restored database had forgotten.
     highest_serial_seen = models.BigIntegerField(default=0)
@@ -97,7 +97,7 @@ class HostGroup(models.Model):
 
 
 class PolicyRevision(models.Model):
-    """One version of a group's policy. The document never changes; an edit is a new revision."""
+    """One version of a group's policy, and the guard that enforces it. An edit is a new revision."""
 
     TONES = {"draft": "wait", "rolling-out": "info", "live": "good", "superseded": "plain"}
     STATES = tuple(TONES)
@@ -105,6 +105,7 @@ class PolicyRevision(models.Model):
     group = models.ForeignKey(HostGroup, models.CASCADE, related_name="revisions")
     number = models.PositiveIntegerField()
     document = models.JSONField()
+    guard = models.ForeignKey("Guard", models.PROTECT, null=True, blank=True, related_name="+")
     note = models.CharField(max_length=200, blank=True)
     author = models.CharField(max_length=200)
     created_at = models.DateTimeField(auto_now_add=True)

@@ -3,6 +3,8 @@
 import difflib
 from functools import cached_property
 
+from django.db.models import QuerySet
+
 from agent.settings.lint import errors
 from agent.settings.merge import render
 from agent.settings.problem import Problem
@@ -12,16 +14,18 @@ from policies.bundles.epoch import Terms, tightens
 from policies.bundles.rollout import hosts_in_rollout
 from policies.bundles.snapshot import Snapshot
 from policies.groups.names import MISSPELT, KnownNames
-from policies.models import Bundle, HostGroup
+from policies.models import Bundle, Guard, Host, HostGroup, PolicyRevision
 from policies.policy.document import PROMOTION_WARNING, Policy
 from policies.policy.edits import Change, changed_fields, same_policy, undone
 from policies.preview.impact import Impact, rehearse
+from policies.preview.unrehearsed import ANOTHER_GUARD
 
 
 class Preview:
     """A policy beside the one in force, both compiled against today's marketplaces."""
 
-    def __init__(self, group: HostGroup, policy: Policy, percent: int = 100) -> None:
+    def __init__(self, group: HostGroup, policy: Policy, percent: int = 100, guard: Guard | None = None) -> None:
+        self.guard = guard or group.newest_revision.guard
         self.group, self.policy, self.percent = group, policy, percent
         snapshot = Snapshot()
         self.in_force, self.proposed = Compiled(group.policy, snapshot), Compiled(policy, snapshot)
@@ -43,7 +47,13 @@ class Preview:
     @cached_property
     def undoes(self) -> list[Change]:
         """What this policy takes back of the rollout that is under way."""
-        return undone(self.group.policy, self.group.newest_revision.policy, self.policy)
+        newest = self.group.newest_revision
+        found = undone(self.group.policy, newest.policy, self.policy)
+        return found if self.guard_change(self.group.revision) else found + self.guard_change(newest)
+
+    def guard_change(self, old: PolicyRevision | None) -> list[Change]:
+        """Empty if `old` has the same guard."""
+        return [Change("guard", [str(old.guard)], [str(self.guard)])] if old and old.guard != self.guard else []
 
     @property
     def publishable(self) -> bool:
@@ -60,6 +70,8 @@ class Preview:
     @cached_property
     def changes(self) -> list[dict[str, object]]:
         before, after = changed_fields(self.group.policy, self.policy)
+        for change in self.guard_change(self.group.revision):
+            before["guard"], after["guard"] = *change.removed, *change.added
         return [{"field": name, "before": before[name], "after": after[name]} for name in after]
 
     @cached_property
@@ -91,6 +103,13 @@ class Preview:
     @cached_property
     def rehearsal(self) -> Impact:
         hosts = self.group.hosts.active().filter(hosts_in_rollout(self.percent))
+        impact = self._rehearse(hosts)
+        if any(map(self.guard_change, self.group.live_revisions)):
+            impact.unrehearsed.append(ANOTHER_GUARD)
+            impact.unrehearsed_on.update(hosts.values_list("pk", flat=True))
+        return impact
+
+    def _rehearse(self, hosts: QuerySet[Host]) -> Impact:
         if not (candidate := self.group.candidate) or same_policy(candidate.policy, self.policy):
             return rehearse(self.proposed, [(hosts, self.in_force)])
         ring = hosts_in_rollout(self.group.rollout_percent)

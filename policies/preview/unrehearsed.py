@@ -25,6 +25,11 @@ class Unrehearsed(NamedTuple):
     why: str
 
 
+ANOTHER_GUARD = Unrehearsed(
+    "guard", "Only sessions show that another guard works. A host where it fails turns unprotected."
+)
+
+
 def unrehearsed(old: Policy, new: Policy) -> list[Unrehearsed]:
     before, after = changed_fields(old, new)
     names = {name for field in after for name in _changed_keys(field, before[field], after[field])} - _REHEARSED

@@ -8,8 +8,7 @@ from django import template
 from django.utils import timezone
 
 from policies.policy.admission import Mode
-from policies.policy.document import MODES, Policy, expiry
-from policies.policy.edits import Change, changes
+from policies.policy.document import MODES, expiry
 
 register = template.Library()
 
@@ -35,8 +34,3 @@ def with_expiry(exceptions: list[dict[str, str]]) -> list[tuple[dict[str, str], 
 def toned_lines(diff: str) -> list[tuple[str, str]]:
     """A unified diff without its two file names."""
     return [(_DIFF_TONES.get(line[0], ""), line) for line in diff.split("\n")[2:]]
-
-
-@register.filter
-def changes_from(new: Policy, old: Policy) -> list[Change]:
-    return changes(old, new)

@@ -19,7 +19,7 @@ from governance.write_lock import exclusive
 from marketplace.models import ServedCopy
 from policies.bundles.publish import republish
 from policies.fleet.restores.terms import Term, Terms, terms_of
-from policies.models import Bundle, HostGroup, Restore, RestoreDifference
+from policies.models import Bundle, Guard, HostGroup, Restore, RestoreDifference
 
 # A host's unverified word can add only so much to a group's list. The rest follows once those are dealt with.
 MAX_UNVERIFIED, MAX_UNVERIFIED_LENGTH = 500, 20_000
@@ -32,6 +32,7 @@ _SENTENCES = {
     "exception": "The exception for {subject} is back, until {detail}.",
     "exemption": "The exemption {subject} is on again.",
     "setting-added": "The setting {subject} gets {detail}.",
+    "guard": "The guard goes back to {detail}.",
     "mode": "The mode is milder than {subject}.",
     "block": "{subject} is no longer blocked.",
     "revocation": "The revoked copy {subject} could load unapproved. This database does not have its release.",
@@ -104,6 +105,8 @@ def _sentence(term: Term) -> str:
     detail = term.detail or "its whole list"
     if term.kind == "release":
         detail = ServedCopy.objects.filter(digest=term.detail).values_list("version", flat=True).first() or detail
+    elif term.kind == "guard":
+        detail = str(Guard.objects.filter(pk=term.subject).first() or term.subject)
     elif term.kind == "exception":
         detail = f"{datetime.fromtimestamp(int(term.detail.split()[0]) / 1000, UTC):%Y-%m-%d %H:%M} UTC"
     return clean_text(_SENTENCES[term.kind].format(subject=term.subject, detail=detail), 1000)

@@ -16,8 +16,8 @@ from policies.bundles.contents import ADMIT_LIST
 from policies.policy.admission import GUARD_ID
 from policies.policy.document import MODES
 
-ALLOWING = ("release", "marketplace", "promotion", "exception", "exemption", "setting-added")
-FORBIDDING = ("mode", "block", "revocation", "required", "setting-removed")
+# Every other kind of term forbids: mode, block, revocation, required and setting-removed.
+ALLOWING = ("release", "marketplace", "promotion", "exception", "exemption", "setting-added", "guard")
 
 # Any other setting could work either way, so it counts both when it is added and when it is removed.
 _ONLY_TIGHTEN = {"permissions.deny", "permissions.ask", "blockedMarketplaces", "disableSideloadFlags"}
@@ -64,6 +64,8 @@ class Terms:
         def matters(term: Term) -> bool:
             if term.kind == "release":  # one line for a marketplace is enough
                 return split_id(term.subject).marketplace not in new_marketplaces
+            if term.kind == "guard":  # a bundle from 0.1.0 names none, and any guard is newer than its own
+                return any(other.kind == "guard" for other in held.terms)
             if term.kind == "revocation":  # otherwise those bytes are refused as unapproved, or show as a release
                 return admits_unapproved
             if term.kind == "setting-added" and term.subject == _RESTRICTS_MARKETPLACES.subject:
@@ -86,7 +88,7 @@ def terms_of(named: Mapping[str, str], given: Parts | None = None, *, trusted: b
 
     Groups share their large trees, so each is read once. Parts that no signature vouches for are not remembered.
     """
-    whole = Terms()
+    whole = Terms({Term("guard", named["guard"])} if "guard" in named else set())
     for name, root in named.items():
         if is_compared(name):
             whole.add(_remembered(_Root(root, dict(given or {}))) if trusted else _read([root], given or {}))

@@ -18,7 +18,6 @@ from marketplace.catalog.changes import announce
 from marketplace.decisions.revocation import revoke
 from marketplace.marketplaces.marketplaces import create_marketplace, update_marketplace
 from marketplace.models import Marketplace
-from policies.bundles import compile as compiler
 from policies.bundles import publish as publishing
 from policies.bundles import retention, signing
 from policies.bundles.tasks import publish_outdated
@@ -203,17 +202,6 @@ def test_a_new_site_url_is_published_by_the_sweep_that_runs_at_start(settings):
 
     assert delivered().catalog()["notes"]["source"]["url"].startswith("https://mods.example.com/git/")
     assert delivered().epoch == before.epoch
-
-
-def test_a_new_guard_is_published_by_the_sweep_that_runs_at_start():
-    files = compiler.guard_marketplace_files() | {"modgate-guard/hooks/new.ts": "export {}"}
-    with (
-        mock.patch.object(compiler, "guard_marketplace_files", return_value=files),
-        mock.patch.object(publishing, "guard_marketplace_files", return_value=files),
-    ):
-        publish_outdated()
-
-    assert "modgate/modgate-guard/hooks/new.ts" in delivered().bundle.files
 
 
 def test_serials_grow_across_a_database_restore():

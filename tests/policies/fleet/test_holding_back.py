@@ -26,6 +26,7 @@ from policies.fleet.restores import differences, replaced, tasks
 from policies.fleet.status import with_status
 from policies.groups import revisions
 from policies.groups.groups import create_group
+from policies.groups.guard_rollouts import roll_out_new_guard
 from policies.models import Host, HostGroup, RestoreDifference
 from tests.marketplace.repos import make_release
 from tests.marketplace.reviewing import approved
@@ -233,6 +234,15 @@ def test_a_host_that_the_backup_lacks_is_held_back_when_it_enrols_again(enrol):
         publish(blocked=["miner"])
         sync(enrol("newcomer"))
     assert sync(enrol("newcomer"))[1]["blocked"] == ["miner"] and waiting() == ["block"]
+
+
+def test_a_forgotten_rollout_of_a_new_guard_is_held_back(laptop, upgrade):
+    upgrade()
+    with restored():
+        roll_out_new_guard(CLI, HostGroup.default(), 100)
+        sync(laptop)
+    sync(laptop)
+    assert waiting() == ["guard"] and (laptop.current / "modgate/modgate-guard/hooks/new.ts").exists()
 
 
 def test_a_forgotten_move_is_held_back_and_a_new_one_is_not(enrol):
