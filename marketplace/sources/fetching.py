@@ -61,6 +61,10 @@ class Fetches:
     def __bool__(self) -> bool:
         return bool(self._open)
 
+    def are_all_stalled(self) -> bool:
+        """True too if there are none."""
+        return all(not future.done() and fetch.is_stalled for future, fetch in self._open.items())
+
     def room(self) -> int:
         """How many more may start now. Fetched copies wait on disk to be read, so only a few may be ahead."""
         running = [fetch for future, fetch in self._open.items() if not future.done()]

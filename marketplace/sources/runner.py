@@ -121,7 +121,7 @@ class Runner:
     def top_up(self, fetches: Fetches) -> bool:
         """Start as many fetches as there is room for. False once nothing is left to do."""
         room = fetches.room()
-        while room and (self.loaded or self.waiting or (self.slow and not fetches)):
+        while room and (self.loaded or self.waiting or (self.slow and fetches.are_all_stalled())):
             if not self.loaded:
                 batch = [self.waiting.popleft() for _ in range(min(LOAD_BATCH, len(self.waiting)))]
                 self.loaded += Source.objects.filter(pk__in=batch or [self.slow.popleft()]).order_by(*ORDER)
