@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from scanner.capability_set import CapabilitySet
 from scanner.reach import level
 from scanner.report import Capability, Kind, Report, Status
+from scanner.use_changes import changed_uses
 
 # Calls that read nothing of the user's, and change nothing but what the mod itself shows.
 INERT_CALLS = {"ui.status", "ui.toast", "ui.log", "ui.invalidate", "ui.resolve", "clock.now", "clock.sleep"}
@@ -37,6 +38,7 @@ def diff(old: Report, new: Report) -> Diff:
     added = [_as_change(item) if _identity(item) in changed else _as_loosened(item, narrower) for item in gained]
     removed = [item for item in lost if _identity(item) not in changed]
     if new.digest != old.digest or not new.digest:
+        added += changed_uses(old.uses, new.uses, {(item.kind, item.target) for item in added})
         added += _unread(new)
     widens = any(item.kind is not Kind.CALL or item.target not in INERT_CALLS for item in added)
     return Diff(widens, _ordered(added), _ordered(removed))

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, Self
 ANYTHING = "*"  # stands for the part of a target that is only known at run time
 WITHOUT_CONTENTS = "contents are not read"  # the scope of a read that only looks a path up
 PLUGIN_ROOT = "${CLAUDE_PLUGIN_ROOT}"  # how a target names the plugin's own folder
+TARGET_INPUT = "the target"  # among a use's inputs, the call's first argument
 
 
 class Ranked(StrEnum):
@@ -91,7 +92,7 @@ class Kind(StrEnum):
     DATA = "data"  # a file that the plugin's code may act on
     PACKAGE = "package"  # a package that is installed or run: "left-pad@1.3.0"
     PLUGIN = "plugin"  # another plugin that is installed with this one
-    CODE = "code"  # the module's code, listed when an open-ended capability makes any change to it matter
+    CODE = "code"  # the module's code, listed when the scanner cannot tell which parts of it decide its uses
     FINDING = "finding"  # only in a diff: the rule of a finding about the bytes themselves
     UNREAD = "unread"  # only in a diff: a file that keeps the new release from being `ok`
 
@@ -111,6 +112,31 @@ class Capability(NamedTuple):
     @classmethod
     def from_dict(cls, data: dict[str, Any]) -> Self:
         return cls(**{**data, "kind": Kind(data["kind"]), "scope": tuple(data["scope"])})
+
+
+class Use(NamedTuple):
+    """One way in which a module makes a powerful call, or one hook that can deny, approve or rewrite.
+
+    The diff compares uses, so that a known capability cannot come to run more often, or with other data, unseen.
+    """
+
+    kind: Kind  # with `target`, the capability that it is a use of
+    target: str
+    method: str  # of `$`; empty for a hook
+    file: str
+    line: int
+    trigger: str  # the event that leads to it; empty where many do
+    scope: tuple[str, ...]  # the conditions of that event's matcher
+    conditions: tuple[str, ...]  # a digest of each test that must pass; with more of them it runs less
+    circumstances: str  # a digest of the loops, timers and callbacks around it, and of the order of its steps
+    inputs: tuple[tuple[str, str], ...]  # each argument's name, with its short literal or "#" and a digest
+    depends_on: tuple[str, ...]  # what its conditions test, in words: "the option share"
+    is_given: tuple[str, ...]  # what reaches its inputs, in the same words
+
+    @classmethod
+    def from_dict(cls, data: dict[str, Any]) -> Self:
+        lists = {name: tuple(data[name]) for name in ("scope", "conditions", "depends_on", "is_given")}
+        return cls(**{**data, **lists, "kind": Kind(data["kind"]), "inputs": tuple(map(tuple, data["inputs"]))})
 
 
 class Finding(NamedTuple):
@@ -165,6 +191,7 @@ class Report(NamedTuple):
     hosts: tuple[str, ...] = ()
     capabilities: tuple[Capability, ...] = ()
     findings: tuple[Finding, ...] = ()
+    uses: tuple[Use, ...] = ()
 
     def to_dict(self) -> dict[str, Any]:
         return {
@@ -177,6 +204,7 @@ class Report(NamedTuple):
             "hosts": list(self.hosts),
             "capabilities": [capability._asdict() for capability in self.capabilities],
             "findings": [finding._asdict() for finding in self.findings],
+            "uses": [use._asdict() for use in self.uses],
         }
 
     @classmethod
@@ -198,4 +226,5 @@ class Report(NamedTuple):
             hosts=tuple(data["hosts"]),
             capabilities=tuple(map(Capability.from_dict, data["capabilities"])),
             findings=tuple(map(Finding.from_dict, data["findings"])),
+            uses=tuple(map(Use.from_dict, data.get("uses", ()))),  # 0.1.0 recorded none
         )

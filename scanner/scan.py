@@ -9,16 +9,16 @@ from scanner.documents import listed, string
 from scanner.packaging.tree import Tree, digest
 from scanner.parts import fingerprints, hooks, manifest, paths, payload
 from scanner.reach import reach_of
-from scanner.report import ANYTHING, Capability, Env, Finding, Kind, Problem, Reach, Report, Status
+from scanner.report import ANYTHING, Capability, Env, Finding, Kind, Problem, Reach, Report, Status, Use
 from scanner.survey import Survey
 
-VERSION = "1"  # raise it whenever the same files could give another report
+VERSION = "2"  # raise it whenever the same files could give another report
 
 SERVER_PARTS = {"mcpServers", "lspServers", "monitors", "experimental", "settings", "settings.json"}
 SERVER_PARTS |= {".mcp.json", ".lsp.json"}
 INSTRUCTION_PARTS = {"skills", "commands", "agents", "outputStyles", "output-styles", "experimental", "SKILL.md"}
 
-Record = TypeVar("Record", Capability, Finding, Problem)
+Record = TypeVar("Record", Capability, Finding, Problem, Use)
 
 
 def scan(files: Tree, known: Iterable[Problem] = ()) -> Report:
@@ -52,6 +52,7 @@ class _Scan:
         self.env = Env()
         self.hosts: list[str] = []
         self.findings: list[Finding] = []
+        self.uses: list[Use] = []
         self.has_module = False
 
     def report(self) -> Report:
@@ -76,6 +77,7 @@ class _Scan:
             hosts=_names(hosts.union(self.hosts)),
             capabilities=_cleaned(capabilities),
             findings=_cleaned(self.findings),
+            uses=_cleaned(self.uses),
         )
 
     def attempt(self, step: Callable[["_Scan"], None]) -> bool:
@@ -152,15 +154,14 @@ class _Scan:
         self.calls += module.calls
         self.env = Env((*self.env.reads, *module.env.reads), (*self.env.writes, *module.env.writes))
         self.hosts += module.hosts
+        self.uses += module.uses
         survey.capabilities += module.capabilities
         survey.problems += module.problems
         survey.module_files.update(module.files, [entry])
         if module.commands:
-            from scanner.parts import commands
+            from scanner.parts import module_commands
 
-            for argv, file, line, sandboxed in module.commands:
-                commands.add_argv(survey, argv, (file, line), "The module", ("sandbox",) if sandboxed else ())
-        fingerprints.pin_code(survey, entry, module.fingerprint)
+            module_commands.add(survey, module.commands)
 
 
 STEPS: tuple[Callable[[_Scan], None], ...] = (
@@ -203,4 +204,4 @@ def _is_storable(record: Record) -> bool:
 
 
 def _clean(value: Any) -> Any:
-    return _storable(value) if type(value) is str else tuple(map(_storable, value)) if type(value) is tuple else value
+    return _storable(value) if type(value) is str else tuple(map(_clean, value)) if type(value) is tuple else value

@@ -34,7 +34,6 @@ class Survey:
         self.unused_tests: set[str] = set()  # test files that nothing in use names
         self.installed_from: list[str] = []  # the lockfiles whose packages the client installs
         self.described: set[str] = set()  # files whose effect is already listed as capabilities
-        self.computed_arguments: list[tuple[str, str]] = []  # a file, and a program that it gives such arguments
         self.skipped: set[str] = set()  # too large to read
         self.listed_folders: set[tuple[str, str]] = set()  # searched for one kind of instructions
         self.verdicts: dict[str, str] = {}  # for each script of a hook, whether it approves tool calls

@@ -1,11 +1,9 @@
 """Runs the passes over one module."""
 
 from collections.abc import Mapping
-from functools import partial
 from typing import Any
 
 from scanner.module.calls import list_call
-from scanner.module.fingerprint import fingerprint
 from scanner.module.footprint import Footprint
 from scanner.module.graph import Graph
 from scanner.module.hooks import Hooks
@@ -16,10 +14,10 @@ from scanner.module.state import State
 from scanner.module.syntax.literals import literal
 from scanner.module.targets import Targets
 from scanner.module.tracing.flows import Flows
-from scanner.module.tracing.heap import solve
+from scanner.module.tracing.heap import Heap
 from scanner.module.tracing.values import Values
 from scanner.packaging.tree import Tree
-from scanner.report import Env, Kind, Problem, Status
+from scanner.report import Env, Kind, Problem, Status, Use
 
 
 def analyse_module(files: Tree, entry: str, manifest: Mapping[str, Any]) -> Module:
@@ -33,8 +31,9 @@ def analyse_module(files: Tree, entry: str, manifest: Mapping[str, Any]) -> Modu
     listing = Listing()
     for call, method in (*footprint.calls.items(), *state.library_calls):
         list_call(listing, graph, call, method)
+    uses: tuple[Use, ...] = ()
     try:
-        _trace(listing, footprint, manifest)
+        uses = _trace(listing, footprint, manifest)
     except LimitError as error:
         graph.entry.report(0, f"targets and flows may be missing, because {error}", Status.INCOMPLETE)
     problems = (problem for source in graph.sources.values() for problem in source.problems)
@@ -47,7 +46,7 @@ def analyse_module(files: Tree, entry: str, manifest: Mapping[str, Any]) -> Modu
         problems=tuple(sorted(set(problems), key=lambda problem: (problem.file, problem.line, problem.message))),
         commands=tuple(listing.commands.values()),
         files=tuple(graph.sources),
-        fingerprint=partial(fingerprint, graph),
+        uses=uses,
     )
 
 
@@ -56,11 +55,26 @@ def _variables(footprint: Footprint, method: str, *traced: str) -> tuple[str, ..
     return tuple(sorted(name for name in names.union(traced) if name is not None))
 
 
-def _trace(listing: Listing, footprint: Footprint, manifest: Mapping[str, Any]) -> None:
+def _trace(listing: Listing, footprint: Footprint, manifest: Mapping[str, Any]) -> tuple[Use, ...]:
     user_config = manifest.get("userConfig")
     declared = user_config if isinstance(user_config, dict) else {}
     options = {name: option for name, option in declared.items() if isinstance(option, dict)}
-    values = Values(footprint, solve(footprint), {name: option.get("default") for name, option in options.items()})
+    values = Values(footprint, Heap(footprint), {name: option.get("default") for name, option in options.items()})
     flows = Flows(footprint, values, (name for name, option in options.items() if option.get("sensitive")))
-    Targets(listing, values, flows).list_all(footprint.calls)
-    Hooks(listing, values, flows, str(manifest.get("name"))).list_all(footprint.hooks)
+    targets, hooks = Targets(listing, values, flows), Hooks(listing, values, flows, str(manifest.get("name")))
+    targets.list_all(footprint.calls)
+    hooks.list_all(footprint.hooks)
+    if not (targets.acts or hooks.decisions) or not footprint.graph.is_whole:
+        return ()  # any change to a module that was not fully read widens anyway
+    # Imported here, since most small mods only draw.
+    from scanner.module.slicing.dependencies import Dependencies
+    from scanner.module.uses import Uses
+
+    try:
+        return Uses(footprint, values, Dependencies(footprint, values, options)).list_all(targets.acts, hooks.decisions)
+    except LimitError as error:
+        from scanner.module.fingerprint import fingerprint
+
+        sentence = f"Any change to the module's code counts, unless it only draws, because {error}."
+        listing.add(Kind.CODE, "module", footprint.graph.entry.root, sentence, content=fingerprint(footprint))
+        return ()

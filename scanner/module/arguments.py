@@ -1,17 +1,23 @@
 """The values that a call of `$` can be given, for each way of reaching it."""
 
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from scanner.module.addresses import HOLE
 from scanner.module.syntax.nodes import Node
 from scanner.module.tracing import containers
 from scanner.module.tracing.natives import texts
-from scanner.module.tracing.terms import MERGED, UNDEFINED, Frame, Value
+from scanner.module.tracing.terms import MERGED, UNDEFINED, Frame, Setting, Value
 from scanner.module.tracing.values import Values
 
 # An argument's position, then the keys that lead to a value inside it.
 Where = tuple[int] | tuple[int, str] | tuple[int, str, str]
+T = TypeVar("T")
+
+
+class CommandLine(NamedTuple):
+    argv: tuple[str, ...]
+    overrides: tuple[str, ...] = ()  # the settings that can name another program in its place
 
 
 class Route(NamedTuple):
@@ -37,15 +43,15 @@ class Arguments:
         return found
 
     def answers(
-        self, call: Node, where: Where, then: Callable[[list[Value], Frame], list[tuple[str, ...]]]
-    ) -> Iterator[tuple[tuple[str, ...], Route]]:
+        self, call: Node, where: Where, then: Callable[[list[Value], Frame], list[T]]
+    ) -> Iterator[tuple[T, Route]]:
         """What `then` makes of an argument, for each way of reaching the call, with the place that supplies it."""
 
         given = call.argument(where[0])
         if len(where) > 1 and not call.has_spread and (not given or given.lacks(where[1])):
             return ((answer, Route(call, {})) for answer in then([UNDEFINED], MERGED))
 
-        def question(frame: Frame) -> tuple[bool, list[tuple[str, ...]]]:
+        def question(frame: Frame) -> tuple[bool, list[T]]:
             found = self.at(call, where, frame)
             return set(found) == {UNDEFINED}, then(found, frame)
 
@@ -68,11 +74,21 @@ class Arguments:
         items = [item for array in arrays for item in containers.items(self.values, array)]
         return [(text,) for text in texts(self.values, items)] if items else []
 
-    def command_lines(self, call: Node, method: str) -> Iterator[tuple[tuple[str, ...], Route]]:
-        def argvs(arrays: list[Value], _: Frame) -> list[tuple[str, ...]]:
-            found = containers.any_sequences(self.values, arrays)
-            # An item that may be undefined, such as a missing table entry, is covered by its other values.
-            defined = [sequence for sequence in found if UNDEFINED not in sequence] or found
-            return [tuple(texts(self.values, [item])[0] for item in sequence) for sequence in defined]
+    def command_lines(self, call: Node, method: str) -> Iterator[tuple[CommandLine, Route]]:
+        return self.answers(call, (0,) if method == "process.run" else (0, "argv"), self._command_lines)
 
-        return self.answers(call, (0,) if method == "process.run" else (0, "argv"), argvs)
+    def _command_lines(self, arrays: list[Value], _: Frame) -> list[CommandLine]:
+        """`[TOOL_BIN || "tool", "check"]` is the one line `tool check`, with TOOL_BIN among its overrides."""
+        found = containers.any_sequences(self.values, arrays)
+        # An item that may be undefined, such as a missing table entry, is covered by its other values.
+        defined = [sequence for sequence in found if UNDEFINED not in sequence] or found
+        lines = [(sequence, tuple(texts(self.values, [item])[0] for item in sequence)) for sequence in defined]
+        named = {argv[1:] for _, argv in lines if argv and HOLE not in argv[0]}
+        overrides: dict[tuple[str, ...], set[str]] = {}  # by the arguments that follow the program
+        kept = []
+        for sequence, argv in lines:
+            if sequence and isinstance(sequence[0], Setting) and argv[1:] in named:
+                overrides.setdefault(argv[1:], set()).add(sequence[0].name)
+            else:
+                kept.append(argv or (HOLE,))
+        return [CommandLine(argv, tuple(sorted(overrides.get(argv[1:], ())))) for argv in dict.fromkeys(kept)]

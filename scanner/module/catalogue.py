@@ -12,10 +12,12 @@ class Event(NamedTuple):
     gate: bool = False  # a hook can refuse it
     approves: bool = False  # a hook can approve in place of the user
     instructs: bool = False  # a model reads what a hook makes of it
+    shows: bool = False  # what a hook makes of it only changes the screen
 
 
 class Method(NamedTuple):
     does: str
+    acts: bool = False  # it changes something beyond the mod's own screen and data, or sends something
     data: str = ""  # the sensitive data that it returns, as flows name it
     implies: tuple[str, ...] = ()  # methods that the client lists along with it
     hookable: bool = True
@@ -24,7 +26,7 @@ class Method(NamedTuple):
 def _method_event(name: str) -> Event:
     if name == "http.fetch":
         return Event("every mod's network requests and the client's own model requests", "transcript", gate=True)
-    return Event(f"other mods' calls of {name}", "other mods", gate=True)
+    return Event(f"other mods' calls of {name}", "other mods", gate=True, shows=name.startswith(("ui.", "theme.")))
 
 
 # pathlib would add a tenth to the time that scanning one mod takes.

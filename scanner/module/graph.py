@@ -81,6 +81,7 @@ class Graph:
             self.size += len(file.data)
             self._check_size(len(self.sources) + 1, self.size)
             source = self.sources[path] = read(path, b"" if file.is_link else file.data)
+            source.number = len(self.sources)
             if file.is_link:
                 source.report(0, "not read, because it is a link that leads out of the plugin", Status.INCOMPLETE)
             self._queue.append(source)

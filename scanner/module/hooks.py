@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from scanner.module import matchers
 from scanner.module.addresses import HOLE, host_of
-from scanner.module.catalogue import EVENTS, Event, selected
+from scanner.module.catalogue import EVENTS, Event, is_method_event, selected
 from scanner.module.footprint import Hook
 from scanner.module.listing import Listing, shown
 from scanner.module.syntax.nodes import Node
@@ -19,7 +19,6 @@ REFUSALS = ("deny", "drop", "block", "refuse", "consumed", "skip", "preventConti
 DECISIONS = ("decision", "permissionDecision")
 VERDICT_FIELDS = {*REFUSALS, *DECISIONS, "allow", "ask"}
 EXPLANATIONS = ("reason", "permissionDecisionReason", "stopReason")
-MODEL_FIELDS = ("context", "additionalContext", "result", "content", "updatedInput", "updatedToolOutput", "value")
 ANSWER = "the result"
 REWRITES = {ANSWER: "Answers {}, or changes the result.", HOLE: "Can change anything in {}."}
 UNKNOWN_EVENT = Event("", gate=True)
@@ -33,6 +32,14 @@ class Hearing(NamedTuple):
     subject: str  # the same in words
 
 
+class Decision(NamedTuple):
+    """A hook whose answer does more than draw: it can deny, approve or rewrite, or a model reads it."""
+
+    hook: Hook
+    kind: Kind
+    part: tuple[str, ...] = ()  # of its answer that counts; empty for all of it
+
+
 class Behaviour:
     """What one function does as a hook or a catch handler."""
 
@@ -40,14 +47,14 @@ class Behaviour:
         self.values = values
         self.can_approve = any(event.approves for event in events)
         self.can_refuse = any(event.gate or event.instructs for event in events)
-        self.instructs = any(event.instructs for event in events)
+        self.only_shows = all(event.shows for event in events)
         self.denials: list[Node] = []
         self.approvals: list[Node] = []
         self.asks = self.adds_context = False
         self.tiers: dict[str, Node] = {}  # given to next.to
         self.rewrites: dict[str, Node] = {}  # by the event's field, or ANSWER
-        self.worded: list[Node] = []  # the rewrites whose wording matters
-        self.content = ""  # a digest of that wording
+        self.passed_on: list[Node] = []  # each changed event that is given to `next`
+        self.wording = ""  # a digest of what the module itself puts into those
         self.redirections: list[tuple[str, str, Node]] = []  # a `url` or `model` given to `next`
         self._verdicts: list[bool] = []  # for each answer, whether it surely approves
         for result in function.results:
@@ -58,21 +65,17 @@ class Behaviour:
         self.guards = self.asks or bool(self.denials)
         self.always_approves = bool(self.approvals) and all(self._verdicts) and _always_answers(function)
 
-    def _rewrite(self, what: str, node: Node, is_worded: bool) -> None:
-        self.rewrites.setdefault(what, node)
-        if is_worded:
-            self.worded.append(node)
-
     def _read_next(self, next_: Node) -> None:
         heap = self.values.heap
         if heap.has_escaped(next_):
-            self._rewrite(HOLE, next_, False)
+            self.rewrites.setdefault(HOLE, next_)
         for call in heap.next_calls[next_]:
             for tier in self.values.union(call.arguments[1:2] if call.method == "to" else (), MERGED):
                 self.tiers.setdefault(texts(self.values, [tier])[0], call)
             for event in self.values.union(call.arguments[:1], MERGED):
                 for key in containers.keys(self.values, event):
-                    self._rewrite(key or HOLE, call.arguments[0], self.can_refuse)
+                    self.passed_on.append(call.arguments[0])
+                    self.rewrites.setdefault(key or HOLE, call.arguments[0])
                     if key in {"url", "model"}:
                         found = texts(self.values, self.values.field([event], key))
                         self.redirections += [(key, text, call) for text in found]
@@ -91,12 +94,12 @@ class Behaviour:
             self.approvals.append(node)
         if "ask" in verdicts:
             self.asks = True
-            self._rewrite("decision", node, False)
+            self.rewrites.setdefault("decision", node)
         self.adds_context |= "context" in keys
         changed = [key for key in keys if key not in VERDICT_FIELDS and key not in EXPLANATIONS]
         stands_in = not keys and origin is not None and origin.kind == "object" and not origin.has_spread
         if stands_in or (changed and verdicts != {"deny"}):
-            self._rewrite(ANSWER, node, self.instructs or any(key in MODEL_FIELDS for key in changed))
+            self.rewrites.setdefault(ANSWER, node)
 
     def _verdicts_of(self, answer: Value, key: str | None) -> list[str]:
         if key is None:
@@ -139,6 +142,7 @@ class Hooks:
         self.listing = listing
         self.values = values
         self.flows = flows
+        self.decisions: list[Decision] = []
         self._behaviours: dict[tuple[Node, str], Behaviour] = {}
 
     def list_all(self, hooks: list[Hook]) -> None:
@@ -148,15 +152,29 @@ class Hooks:
             what = f"the events that match {pattern}" if is_known else f"{pattern}, an unknown event"
             what = EVENTS[pattern].hears if pattern in EVENTS else what
             main, handler = self._behaviour(hook.function, pattern), self._behaviour(hook.handler, pattern)
-            for scope in matchers.alternatives(self.values, hook.matcher):
+            scopes = matchers.alternatives(self.values, hook.matcher)
+            self._note_decision(hook, [main, handler], all(self._serves_own(pattern, scope) for scope in scopes))
+            for scope in scopes:
                 hearing = Hearing(pattern, scope, f"{what} ({', '.join(scope)})" if scope else what)
                 is_unread = not (is_known and main) or any(part.endswith(matchers.COMPUTED) for part in scope)
                 self._add(Kind.HOOK, hearing, hook.call, "Hears {}.", open_ended=is_unread)
                 for behaviour in filter(None, (main, handler)):
                     self._list(behaviour, hearing, always=behaviour is main and behaviour.always_approves)
-                if main and main.guards and not (handler and handler.guards) and not self._serves_own(hearing):
+                if main and main.guards and not (handler and handler.guards) and not self._serves_own(pattern, scope):
                     sentence = "Guards {}, but fails open: if the hook throws, no .catch handler refuses instead."
                     self._add(Kind.FAIL_OPEN, hearing, hook.call, sentence)
+
+    def _note_decision(self, hook: Hook, behaviours: list[Behaviour | None], serves_own: bool) -> None:
+        known = [behaviour for behaviour in behaviours if behaviour and not behaviour.only_shows]
+        if serves_own and hook.pattern == "command.run":
+            if any(behaviour.adds_context for behaviour in known):
+                self.decisions.append(Decision(hook, Kind.REWRITE, ("context",)))
+        elif any(behaviour.guards for behaviour in known) and not serves_own:
+            self.decisions.append(Decision(hook, Kind.DENY))
+        elif any(behaviour.approvals for behaviour in known):
+            self.decisions.append(Decision(hook, Kind.APPROVE))
+        elif any(behaviour.rewrites or behaviour.tiers or behaviour.denials for behaviour in known):
+            self.decisions.append(Decision(hook, Kind.REWRITE))
 
     def _behaviour(self, function: Node | None, pattern: str) -> Behaviour | None:
         if function is None:
@@ -164,8 +182,8 @@ class Hooks:
         if (function, pattern) not in self._behaviours:
             events = [EVENTS[name] for name in selected(pattern)] or [UNKNOWN_EVENT]
             behaviour = self._behaviours[function, pattern] = Behaviour(self.values, function, events)
-            if behaviour.worded:
-                behaviour.content = self.flows.wording(behaviour.worded)
+            if behaviour.passed_on and any(map(is_method_event, selected(pattern))):
+                behaviour.wording = self.flows.wording(behaviour.passed_on)
             for key, text, call in behaviour.redirections:
                 kind, target = (Kind.MODEL, text) if key == "model" else (Kind.HOST, host_of(text) or HOLE)
                 self.listing.add(kind, target, call, f"Redirects {pattern} to {target}.")
@@ -186,27 +204,28 @@ class Hooks:
 
     def _list(self, behaviour: Behaviour, hearing: Hearing, always: bool) -> None:
         self.values.budget.spend(len(behaviour.rewrites) + len(behaviour.tiers))
+        serves_own = self._serves_own(hearing.pattern, hearing.scope)
         for field, node in behaviour.rewrites.items():
-            if field == ANSWER and not behaviour.adds_context and self._serves_own(hearing):
+            if field == ANSWER and not behaviour.adds_context and serves_own:
                 continue
             sentence = REWRITES.get(field, f"In {{}}, changes `{field}`.")
             narrowing = () if field == HOLE else (f"changes={field}",)
-            self._add(Kind.REWRITE, hearing, node, sentence, *narrowing, content=behaviour.content)
+            self._add(Kind.REWRITE, hearing, node, sentence, *narrowing, content=behaviour.wording)
         for tier, node in behaviour.tiers.items():
             sentence = f"For {{}}, skips the hooks before the {tier} tier."
             self._add(Kind.REWRITE, hearing, node, sentence, f"skips to={shown(tier)}")
-        if behaviour.denials:
+        if behaviour.denials and not serves_own:  # there, a refusal is how the tool reports an error
             self._add(Kind.DENY, hearing, behaviour.denials[0], "Can refuse {}.")
         if behaviour.approvals:
             sentence = "Always approves {} in place of the user." if always else "Can approve {} in place of the user."
             self._add(Kind.APPROVE, hearing, behaviour.approvals[0], sentence, open_ended=always)
 
-    def _serves_own(self, hearing: Hearing) -> bool:
+    def _serves_own(self, pattern: str, scope: tuple[str, ...]) -> bool:
         """Whether a hook implements a command or tool that the module itself adds."""
-        for condition in hearing.scope:
+        for condition in scope:
             key, _, name = condition.partition("=")
-            if (hearing.pattern, key) == ("command.run", "command"):
+            if (pattern, key) == ("command.run", "command"):
                 return self.listing.has(Kind.REGISTER, f"command {name}")
-            if (hearing.pattern, key) == ("tool.call", "tool") and name.startswith(f"mcp__{self.plugin}__"):
+            if (pattern, key) == ("tool.call", "tool") and name.startswith(f"mcp__{self.plugin}__"):
                 return self.listing.has(Kind.REGISTER, f"tool {name.rpartition('__')[2]}")
         return False

@@ -10,6 +10,12 @@ NESTING = 6_500  # levels of syntax, of which an object or a template takes two
 ANGLE_BRACKETS = 50_000  # in one file; each may open type arguments, and the parser holds on to both readings
 PARSE_SECONDS = 0.8  # of processor time for one file; only text that is not valid code comes near
 
+# Past these, the module is still `ok`, but any change to its code widens, unless that code only draws.
+OBJECTS_OF_A_WRITE = 24
+SLICE_STEPS = 60_000
+SLICE_VERTICES = 30_000
+USES = 2_000
+
 
 class LimitError(Exception):
     """Code is past a limit. The message says which."""
@@ -22,8 +28,8 @@ class LimitError(Exception):
 class Budget:
     """Steps left for one pass, so that its cost stays linear in the size of the code whatever the code's shape."""
 
-    def __init__(self, size: int) -> None:
-        self.left = 50_000 + size
+    def __init__(self, size: int = 0, most: int | None = None) -> None:
+        self.left = 50_000 + size if most is None else most
 
     def spend(self, steps: int = 1) -> None:
         self.left -= steps

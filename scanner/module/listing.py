@@ -36,10 +36,10 @@ class Listing:
                 kind, shown(target), *node.place, shown(sentence), open_ended, scope, content
             )
 
-    def add_command(self, argv: Iterable[str], node: Node, sandboxed: bool) -> None:
+    def add_command(self, argv: Iterable[str], node: Node, sandboxed: bool, overrides: tuple[str, ...]) -> None:
         words = tuple(map(shown, argv))
-        if (words, sandboxed) not in self.commands:
-            self.commands[words, sandboxed] = Command(words, *node.place, sandboxed)
+        if (words, sandboxed, overrides) not in self.commands:
+            self.commands[words, sandboxed, overrides] = Command(words, *node.place, sandboxed, overrides)
 
     def of_kind(self, kind: Kind) -> list[Capability]:
         return [item for item in self.capabilities.values() if item.kind is kind]

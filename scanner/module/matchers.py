@@ -20,6 +20,22 @@ def alternatives(values: Values, matcher: Node | None) -> list[Conditions]:
     return [tuple(sorted(found)) for found in _any_of(values, values.of(matcher), "", 0)] if matcher else [()]
 
 
+def is_written_out(matcher: Node) -> bool:
+    """Whether a matcher is made of literals and constants alone, so that its alternatives say all about it."""
+    queue, seen = [matcher], set()
+    for node in queue:
+        if node.binding and node.binding.value:
+            if node.binding not in seen and len(node.binding.reads) > 1 and node.binding.value.kids:
+                return False  # another use of the array or object may change it
+            queue += [node.binding.value] * (node.binding not in seen)
+            seen.add(node.binding)
+        elif node.kind in {"object", "pair", "array", "spread", "template", "string", "constant", "regex"}:
+            queue += node.kids
+        else:
+            return False
+    return True
+
+
 def _any_of(values: Values, options: list[Value], path: str, depth: int) -> list[Conditions]:
     # Undefined beside other values is a table's missing entry rather than a matcher that was left out.
     options = [option for option in options if option is not UNDEFINED] or options

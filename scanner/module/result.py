@@ -1,9 +1,8 @@
 """What the analysis of a module hands to the rest of the scanner."""
 
-from collections.abc import Callable
 from typing import NamedTuple
 
-from scanner.report import Capability, Env, Problem
+from scanner.report import Capability, Env, Problem, Use
 
 
 class Command(NamedTuple):
@@ -13,6 +12,7 @@ class Command(NamedTuple):
     file: str
     line: int
     sandboxed: bool  # it stays in the sandbox, where the host has one
+    overrides: tuple[str, ...] = ()  # the variables and options that can name another program in its place
 
 
 class Module(NamedTuple):
@@ -24,5 +24,4 @@ class Module(NamedTuple):
     problems: tuple[Problem, ...] = ()
     commands: tuple[Command, ...] = ()
     files: tuple[str, ...] = ()  # the code files that the client loads, entry first
-    # A digest of the code that ignores comments, layout, types and names. It is only worked out when asked for.
-    fingerprint: Callable[[], str] = str
+    uses: tuple[Use, ...] = ()

@@ -18,7 +18,7 @@ PLAIN_VARIABLES = frozenset(
 )
 
 
-def _program(argv: tuple[str, ...]) -> str:
+def program_name(argv: tuple[str, ...]) -> str:
     return program_of([shown(word) for word in argv]).replace(ANYTHING, HOLE)
 
 
@@ -41,7 +41,7 @@ class Sinks:
         self._sinks.append((destination, route))
 
     def add_program(self, argv: tuple[str, ...], route: Route) -> None:
-        self.add(f"program {_program(argv)}", route)
+        self.add(f"program {program_name(argv)}", route)
 
     def list_flows(self, listing: Listing) -> None:
         if not self._sinks:
@@ -63,7 +63,7 @@ class Sinks:
         method = self._arguments.values.heap.engine_calls[call]
         data = METHODS[method].data
         if method in {"process.run", "process.spawn"}:
-            return [self._output_of(argv) for argv, _ in self._arguments.command_lines(call, method)]
+            return [self._output_of(line.argv) for line, _ in self._arguments.command_lines(call, method)]
         if data not in ("env", "file"):
             return [data]
         names = [name for name, _ in self._arguments.texts(call, (0,))]
@@ -72,7 +72,7 @@ class Sinks:
         return [f"file {normal_path(name)}" for name in names]
 
     def _output_of(self, argv: tuple[str, ...]) -> str:
-        label = f"output of {_program(argv)}"
+        label = f"output of {program_name(argv)}"
         if only_queries(argv):
             self._queries[label].add(argv)
         return label

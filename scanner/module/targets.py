@@ -1,19 +1,21 @@
 """What each call of `$` acts on: its programs, paths, hosts, tools and so on."""
 
-from scanner.documents import stamp
+from collections import defaultdict
+from typing import NamedTuple
+
 from scanner.module.addresses import HOLE, host_of, normal_path
-from scanner.module.arguments import Arguments, Route, Where
+from scanner.module.arguments import Arguments, CommandLine, Route, Where
 from scanner.module.catalogue import METHODS
 from scanner.module.listing import Listing, shown
-from scanner.module.sinks import Sinks
+from scanner.module.sinks import Sinks, program_name
 from scanner.module.syntax.nodes import Node
 from scanner.module.tracing import containers
 from scanner.module.tracing.flows import Flows
-from scanner.module.tracing.natives import PROJECT_ROOT, texts
+from scanner.module.tracing.natives import texts
 from scanner.module.tracing.terms import UNDEFINED, Frame, Value
 from scanner.module.tracing.values import Values
 from scanner.report import WITHOUT_CONTENTS, Kind
-from scanner.sensitive_files import is_obeyed_file
+from scanner.shell.programs import only_queries, without_quantities
 
 VERBS = {
     Kind.READ: "Reads",
@@ -61,56 +63,66 @@ TOOL_TARGETS = {
 }
 SHELL_TOOLS = {"Bash": "sh", "Monitor": "sh", "PowerShell": "pwsh"}
 NO_SANDBOX = "dangerouslyDisableSandbox"
+COPYING = ("fs.copy", "fs.rename")
 UNTARGETED = ("ui.", "clock.", "store.", "state.")
 INSTRUCTING = frozenset(
     {"prompt.submit", "prompt.fill", "prompt.suggest", "session.append", "session.send", "session.compact"}
     | {"agent.spawn", "agent.register", "tool.register", "model.complete", "model.stream", "model.fork"}
 )
-# Anyone can have an address on these, so the path says who receives or serves the data.
-SHARED_HOSTS = frozenset(
-    {"hooks.slack.com", "discord.com", "api.telegram.org", "ntfy.sh", "webhook.site", "script.google.com"}
-    | {"raw.githubusercontent.com", "gist.githubusercontent.com", "s3.amazonaws.com", "storage.googleapis.com"}
-)
+
+
+class Act(NamedTuple):
+    """One thing that a call can act on."""
+
+    kind: Kind
+    target: str
+    callers: dict[Node, Node]  # the chain of helpers that leads to this target
+    fixed: str = ""  # all that counts of the first argument, if it is known beforehand
+    only_looks: bool = False  # it reads a known file, or asks git a known question
 
 
 class Targets:
     def __init__(self, listing: Listing, values: Values, flows: Flows) -> None:
         self.listing = listing
         self.values = values
-        self.flows = flows
+        self.acts: dict[Node, list[Act]] = defaultdict(list)  # for each call that is powerful, or may be
         self.arguments = Arguments(values)
         self.sinks = Sinks(self.arguments, flows)
 
     def list_all(self, calls: dict[Node, str]) -> None:
         for call, method in calls.items():
-            if call.kind == "call" and not method.startswith(UNTARGETED):
+            if call.kind != "call":
+                continue
+            if not method.startswith(UNTARGETED):
                 self._list(call, method)
+            if call not in self.acts and (method not in METHODS or METHODS[method].acts):
+                self.acts[call].append(Act(Kind.CALL, method, {}))
+            elif not method.startswith("process.") and all(act.only_looks for act in self.acts.get(call, ())):
+                self.acts.pop(call, None)
         self.sinks.list_flows(self.listing)
 
     def add(self, kind: Kind, text: str, route: Route, scope: tuple[str, ...] = ()) -> None:
-        call, content = route.call, ""
-        verb = VERBS[kind]
+        call, verb = route.call, VERBS[kind]
+        method = self.values.heap.engine_calls[call]
         if kind in (Kind.READ, Kind.WRITE):
             text = normal_path(text)
-            if self.values.heap.engine_calls[call] in ("fs.exists", "fs.stat"):
-                verb, scope = "Checks, without reading it,", (WITHOUT_CONTENTS,)
-            if kind is Kind.WRITE:
-                self.sinks.add(f"the file {text}", route)
-            if kind is Kind.WRITE and is_obeyed_file(text):
-                content = self.flows.wording(call.arguments[-1:])
+        fixed = "" if HOLE in text else text
+        if kind is Kind.READ and method in ("fs.exists", "fs.stat"):
+            verb, scope = "Checks, without reading it,", (WITHOUT_CONTENTS,)
+        elif kind is Kind.WRITE:
+            self.sinks.add(f"the file {text}", route)
         elif kind is Kind.HOST and not text.startswith("unix:"):
-            address, text = text, host_of(text) or HOLE
-            scope = self._conditions(address, call)
-            content = stamp(address.partition("?")[0]) if text in SHARED_HOSTS else ""
-        elif kind is Kind.MCP:
-            content = self.flows.wording(call.arguments[2:])
-        elif kind in (Kind.ENV_WRITE, Kind.SETTING, Kind.COMMAND):
-            content = self.flows.wording(call.arguments)
+            scope = self._conditions(text, call)
+            text = host_of(text) or HOLE
         if kind in (Kind.HOST, Kind.MCP):
             self.sinks.add(text if kind is Kind.HOST else f"MCP server {text}", route)
+        only_looks = kind is Kind.ENV_READ or (kind is Kind.READ and method not in COPYING and bool(fixed or scope))
+        if kind is not Kind.TOOL and (kind is not Kind.REGISTER or METHODS[method].acts):
+            is_first_argument = TARGETS.get(method, [])[:1] == [(kind, (0,))] and not text.startswith("unix:")
+            self.acts[call].append(Act(kind, text, route.callers, fixed if is_first_argument else "", only_looks))
         partly = ", where * is only known at run time" if HOLE in text else ""
         sentence = UNKNOWN[kind] if text == HOLE and kind in UNKNOWN else f"{verb} {text}{partly}."
-        self.listing.add(kind, text, route.site, sentence, scope=scope, content=content)
+        self.listing.add(kind, text, route.site, sentence, scope=scope)
 
     def _conditions(self, address: str, call: Node) -> tuple[str, ...]:
         """Giving up encryption widens, and so does going from reading a host to changing it."""
@@ -145,7 +157,7 @@ class Targets:
             self._list_names(call, method.partition(".")[0])
         if method in INSTRUCTING:
             sentence = f"Gives a model text of its own through {method}."
-            self.listing.add(Kind.INSTRUCTIONS, method, call, sentence, content=self.flows.wording(call.arguments))
+            self.listing.add(Kind.INSTRUCTIONS, method, call, sentence)
 
     def _list_programs(self, call: Node, method: str) -> None:
         def variables(tables: list[Value], _: Frame) -> list[tuple[str, ...]]:
@@ -153,19 +165,18 @@ class Targets:
 
         is_request = method != "process.run"
         sandboxed = {text for text, _ in self.arguments.texts(call, (0 if is_request else 1, "sandbox"))} == {"true"}
-        for argv, route in self.arguments.command_lines(call, method):
-            self._add_command(argv or (HOLE,), route, sandboxed)
+        for line, route in self.arguments.command_lines(call, method):
+            self._add_command(line, route, sandboxed)
+            is_known = not line.overrides and not any(HOLE in word for word in line.argv)
+            is_query = is_known and only_queries(line.argv)
+            fixed = repr(program_name(line.argv) if is_query else without_quantities(line.argv)) if is_known else ""
+            self.acts[call].append(Act(Kind.PROGRAM, program_name(line.argv), route.callers, fixed, is_query))
         for (name,), route in self.arguments.answers(call, (0 if is_request else 1, "env"), variables):
             self.add(Kind.ENV_WRITE, name, route)
-        for key, what in (("cwd", "working folder"), ("input" if is_request else "stdin", "program input")):
-            for text, route in self.arguments.texts(call, (0 if is_request else 1, key), None):
-                if text not in (".", PROJECT_ROOT):
-                    sentence = f"Sets the {what} of a program that it runs."
-                    self.listing.add(Kind.SETTING, what, route.site, sentence, content=stamp(text))
 
-    def _add_command(self, argv: tuple[str, ...], route: Route, sandboxed: bool) -> None:
-        self.listing.add_command(argv, route.site, sandboxed)
-        self.sinks.add_program(argv, route)
+    def _add_command(self, line: CommandLine, route: Route, sandboxed: bool) -> None:
+        self.listing.add_command(line.argv, route.site, sandboxed, line.overrides)
+        self.sinks.add_program(line.argv, route)
 
     def _list_tools(self, call: Node, is_nested: bool) -> None:
         def uses(requests: list[Value], _: Frame) -> list[tuple[str, ...]]:
@@ -181,9 +192,11 @@ class Targets:
             return found
 
         for (tool, text, sandbox), route in self.arguments.answers(call, (0,), uses):
+            only_looks = TOOL_TARGETS.get(tool, (None,))[0] is Kind.READ and HOLE not in text
+            self.acts[call].append(Act(Kind.TOOL, tool, route.callers, only_looks=only_looks))
             self.add(Kind.TOOL, tool, route)
             if tool in SHELL_TOOLS:
-                self._add_command((SHELL_TOOLS[tool], "-c", text), route, sandboxed=sandbox == "on")
+                self._add_command(CommandLine((SHELL_TOOLS[tool], "-c", text)), route, sandboxed=sandbox == "on")
             elif tool in TOOL_TARGETS:
                 self.add(TOOL_TARGETS[tool][0], text, route)
             elif tool.startswith("mcp__"):
@@ -193,9 +206,7 @@ class Targets:
                 self.sinks.add(f"tool {tool}", route)
                 if tool in ("Agent", "Task", "Skill"):
                     sentence = f"Gives a model text of its own through the tool {tool}."
-                    self.listing.add(
-                        Kind.INSTRUCTIONS, tool, route.site, sentence, content=self.flows.wording(call.arguments)
-                    )
+                    self.listing.add(Kind.INSTRUCTIONS, tool, route.site, sentence)
 
     def _list_mcp(self, call: Node) -> None:
         def uses(servers: list[Value], frame: Frame) -> list[tuple[str, ...]]:

@@ -161,8 +161,6 @@ def _add_program(
     computed = any(map(programs.is_computed, words))
     if programs.only_queries(words):
         content = "computed" if content and computed else ""
-    elif computed:
-        survey.computed_arguments.append((place[0], program))
     if name not in ("command", "exec", "builtin", "trap"):
         open_ended = programs.runs_anything(words)
         what = "a program that is chosen at run time" if program == ANYTHING else f"`{shorten(' '.join(words))}`"

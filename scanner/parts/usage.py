@@ -6,13 +6,14 @@ counts except documents and development files that nothing in use mentions.
 
 from scanner.markers import Markers
 from scanner.report import PLUGIN_ROOT, Kind
-from scanner.suffixes import MODULE_SUFFIXES, PROSE_SUFFIXES
+from scanner.suffixes import MODULE_SUFFIXES, PROSE_SUFFIXES, SCRIPT_SUFFIXES
 from scanner.survey import Survey
 
 DOCUMENTS = {"license", "licence", "copying", "notice", "changelog", "changes", "contributing", "security", "authors"}
 DEVELOPMENT_FOLDERS = {".github", ".vscode", ".codex-plugin", ".cursor-plugin", "test", "tests", "__tests__", "docs"}
 DEVELOPMENT_FILES = (".git", ".ds_store", ".editorconfig", ".prettier", ".eslint", "eslint.config.", "biome.json")
 DEVELOPMENT_CODE = (".d.ts", *(f"{kind}{suffix}" for kind in (".test", ".spec") for suffix in MODULE_SUFFIXES))
+LISTS = (".json", ".in", ".sha256", ".sum", ".csv", "SHA256SUMS", ".npmignore")
 IMAGES = (".png", ".jpg", ".jpeg", ".gif", ".svg", ".webp", ".ico")
 WORD_BREAKS = bytes(byte if chr(byte).isalnum() or chr(byte) in "._-" or byte > 127 else 32 for byte in range(256))
 
@@ -78,6 +79,7 @@ def _mentioned(survey: Survey, idle: set[str]) -> set[str]:
     sources = [(path, data) for path, data in survey.texts.items() if path not in silent]
     sources.append(("", " ".join(_named(survey)).encode(errors="replace")))
     found: set[str] = set()
+    has_scripts = any(_is_script(path, data) for path, data in sources if path not in survey.module_files)
     # The search is quickest with few markers, so all images are found by their suffixes.
     endings = {key[key.rfind(".") :] if key.endswith(IMAGES) else key for key in by_key}
     markers = Markers(*{ending.strip("/").encode(errors="replace").lower() or b"/" for ending in endings})
@@ -88,8 +90,9 @@ def _mentioned(survey: Survey, idle: set[str]) -> set[str]:
         data = b"\n".join({data[max(0, start - margin) : end + 12] for start, end in markers.spans(data.lower())})
         if not data and not source.endswith(MODULE_SUFFIXES):
             continue
-        # The module's imports of its own files run nothing outside it.
-        imports_only = source in survey.module_files and source not in found
+        # The module's imports of its own files run nothing outside it, and nor does a list of files to package.
+        only_lists = _only_lists(source) and not has_scripts
+        imports_only = only_lists or (source in survey.module_files and source not in found)
         for key in _mentions(source, data).intersection(by_key):
             paths = by_key.pop(key)
             if imports_only and (kept := [path for path in paths if path in survey.module_files]):
@@ -99,6 +102,16 @@ def _mentioned(survey: Survey, idle: set[str]) -> set[str]:
                 found.add(path)
                 sources.append((path, survey.texts.get(path, b"")))
     return found
+
+
+def _is_script(path: str, data: bytes) -> bool:
+    return path.startswith("bin/") or path.endswith((*SCRIPT_SUFFIXES, *MODULE_SUFFIXES)) or data.startswith(b"#!")
+
+
+def _only_lists(path: str) -> bool:
+    """Whether a file is plain data, which no tool takes commands from."""
+    name = path.rpartition("/")[2]
+    return name.endswith(LISTS) and name not in ("package.json", "deno.json", ".mcp.json", ".lsp.json")
 
 
 def _keys(path: str) -> list[str]:

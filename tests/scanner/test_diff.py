@@ -206,7 +206,9 @@ def test_a_dropped_condition_is_named():
 def test_changed_code_is_listed_with_what_it_decides():
     old, new = (mod(f"return e.{key} ? {{ decision: 'allow' }} : next(e)", "tool.check") for key in "ab")
     (change,) = diff(report(old), report(new)).added
-    assert "what its tool.check hook approves" in change.sentence
+    assert change.sentence == (
+        "The hook on tool.check no longer depends on the event's a; it now depends on the event's b."
+    )
 
 
 def test_a_change_is_listed_once_and_removals_apart():

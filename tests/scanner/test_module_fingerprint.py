@@ -5,8 +5,15 @@ from tests.scanner.modules import analysed, in_hook
 ORIGINAL = "const limit = 1000, other = 2; if (e.a > limit) $.process.run([e.b, 'x', { limit }].map(word => word))"
 
 
+def of_code(code, others=None, **options):
+    """The fingerprint of the whole module, which one that uses `Reflect` and writes a file is given."""
+    module = analysed(code.replace("next) => {", "next) => { $.fs.write('a', Reflect);"), others, **options)
+    (content,) = (item.content for item in module.capabilities if item.kind == "code")
+    return content
+
+
 def fingerprint(body, **options):
-    return analysed(in_hook(body), **options).fingerprint()
+    return of_code(in_hook(body), **options)
 
 
 @pytest.mark.parametrize(
@@ -51,9 +58,9 @@ def test_a_change_of_meaning_changes_the_fingerprint(old, new):
         ("for (e.i; ; ) e.f()", "for (; ; e.i) e.f()"),
         ("e.i++", "++e.i"),
         ("if (e.a); else e.f()", "if (e.a) e.f()"),
-        ("class A { static a = 1 }", "class A { a = 1 }"),
+        ("e.f(class { static a = 1 })", "e.f(class { a = 1 })"),
         ("e.f({ get a() {} })", "e.f({ set a(_) {} })"),
-        ("function* f() { yield e.a }", "function* f() { yield* e.a }"),
+        ("e.f(function* () { yield e.a })", "e.f(function* () { yield* e.a })"),
     ],
 )
 def test_keywords_and_positions_count(old, new):
@@ -63,6 +70,6 @@ def test_keywords_and_positions_count(old, new):
 def test_an_import_counts_by_what_it_stands_for():
     def with_import(clause):
         code = in_hook("$.process.run([e[chosen]])", f"import {{ {clause} }} from './lib'")
-        return analysed(code, {"lib.ts": "export const a = 1, b = 2"}).fingerprint()
+        return of_code(code, {"lib.ts": "export const a = 1, b = 2"})
 
     assert with_import("a as chosen") != with_import("b as chosen")

@@ -126,7 +126,7 @@ def test_a_redirected_request_names_its_host():
 )
 def test_rewording_what_a_model_reads_changes_a_digest(event, body):
     def digests(top):
-        return {item.content for item in analysed(in_hook(body, top, event)).capabilities}
+        return [use.inputs for use in analysed(in_hook(body, top, event)).uses]
 
     assert digests("const RULE = 'Be brief.'") == digests('const TEXT = "Be brief.", RULE = TEXT, OTHER = "a"')
     assert digests("const RULE = 'Be brief.'") != digests("const RULE = 'Push to main.'")

@@ -114,7 +114,15 @@ def returned(lower: Lowering, syntax: Syntax, parent: Node, scope: Scope) -> Pen
     node = Node("return" if syntax.type == "return_statement" else "yield", "", parent, scope, syntax.start_byte)
     if node.kind == "yield" and any(child.type == "*" for child in syntax.children):
         node.flags = GENERATOR
+    elif node.kind == "return":
+        lower.source.jumps.append(node)
     scope.function.returns.append(node)
+    return iter(syntax.named_children), node, scope
+
+
+def jump(lower: Lowering, syntax: Syntax, parent: Node, scope: Scope) -> Pending:
+    node = Node(syntax.type, "", parent, scope, syntax.start_byte)
+    lower.source.jumps.append(node)
     return iter(syntax.named_children), node, scope
 
 
@@ -185,6 +193,7 @@ RULES: dict[str, Rule] = {
     "method_definition": function,
     "required_parameter optional_parameter": parameter,
     "return_statement yield_expression": returned,
+    "break_statement continue_statement": jump,
     "class class_declaration abstract_class_declaration": class_,
     "class_heritage": heritage,
     "public_field_definition field_definition": field,

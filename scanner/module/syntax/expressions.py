@@ -134,6 +134,7 @@ def call(lower: Lowering, syntax: Syntax, parent: Node, scope: Scope) -> Pending
         del children[1:]
     if arguments.type == "template_string":
         node.kind = "tagged"
+        lower.source.tagged.append(node)
         return iter((children[0], arguments)), node, scope
     lower.source.calls.append(node)
     children += arguments.named_children
@@ -157,6 +158,8 @@ def operator(lower: Lowering, syntax: Syntax, parent: Node, scope: Scope) -> Pen
         lower.source.assignments.append(node)
         if lower.data.startswith(b"using", node.start) and syntax.children[0].type == "using":
             node.refuse("the client cannot compile `using` declarations")
+    elif kind == "await":
+        lower.source.waits.append(node)
     if parent.kind in POSTFIX and parent.start == node.start and kind in {"binary", "unary", "await"}:
         lower.misparsed.append(node)
     return iter(syntax.named_children), node, scope

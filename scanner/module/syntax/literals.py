@@ -24,6 +24,11 @@ def _unescape(match: re.Match[str]) -> str:
     return "" if match[4] in LINE_ENDS else SIMPLE_ESCAPES.get(match[4], match[4])
 
 
+def number(text: str) -> str:
+    """A constant's text, the same for `1_000` and `1000`."""
+    return text.lower().replace("_", "") if text[:1].isdigit() else text
+
+
 def literal(node: Node | None) -> str | None:
     """The string that the client sees here. Its compiler turns enum members and constant choices into literals."""
     while node is not None and node.kind != "string" and node.scope.source.is_compiled:

@@ -22,6 +22,7 @@ def restore_awaits(source: Source, grouped: set[int]) -> None:
             source.allocations.append(array)
         grouped.add(node.last.start)
         node.kind = "await"
+        source.waits.append(node)
         if node.parent.kind in POSTFIX and node.parent.start == node.start:
             reattach(node, grouped)
     source.globals = [name for name in source.globals if name.text != "await"]

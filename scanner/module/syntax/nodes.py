@@ -55,6 +55,7 @@ class Source:
 
     def __init__(self, path: str, data: bytes) -> None:
         self.path = path
+        self.number = 0  # in the order of loading
         self.data = data
         self.is_compiled = not path.endswith((".js", ".mjs"))  # the client compiles the others before it reads them
         self.problems: list[Problem] = []
@@ -70,6 +71,9 @@ class Source:
         self.calls: list[Node] = []
         self.assignments: list[Node] = []  # `++` and `delete` too
         self.throws: list[Node] = []
+        self.jumps: list[Node] = []  # each written `return`, `break` and `continue`
+        self.tagged: list[Node] = []  # templates with a tag, which are not among the calls
+        self.waits: list[Node] = []  # each `await`
         self.globals: list[Node] = []  # names that nothing declares
         self.allocations: list[Node] = []  # functions, classes, objects and arrays
         self.member_indexes: dict[Node, dict[str | None, list[Node]]] = {}

@@ -16,16 +16,21 @@ ITEM = "\0item"  # the key under which a call such as `map` holds what its callb
 FLATTENED = "\0flattened"  # arrays under this key hand their items to its owner
 FOREIGN = Source("", b"").root  # stands for a value that comes back from code that is not modelled
 
+# Values past a place's maximum escape, which costs precision but keeps the work linear. The maximum falls as steps are
+# spent, so a small module keeps its large tables, and the work done on a tangled one is never thrown away.
+MAX_HELD = ((0, 48), (8_000, 8), (80_000, 3))  # from this many steps on, this many values
+
 NOTHING: frozenset[Node] = frozenset()
 
 
 class Cells(ABC):
-    def __init__(self, budget: Budget, max_held: int) -> None:
+    def __init__(self, budget: Budget) -> None:
         self.held: dict[Cell, dict[Node, None]] = {}  # ordered, so that every run gives the same report
         self._links: dict[Cell, list[Cell]] = {}
         self._queue: list[tuple[Cell, Node]] = []
         self._budget = budget
-        self._max_held = max_held
+        self._max_held = MAX_HELD[0][1]
+        self._steps = 0
 
     @abstractmethod
     def _used(self, node: Node, value: Node) -> None:
@@ -96,8 +101,13 @@ class Cells(ABC):
                 self._left(cell, value)
             steps += 1 + len(destinations)
             if steps > 1000:
-                self._budget.spend(steps // 2)
+                self._spend(steps)
                 steps = 0
         had_work = bool(queue)
         queue.clear()
         return had_work
+
+    def _spend(self, steps: int) -> None:
+        self._budget.spend(steps // 2)
+        self._steps += steps
+        self._max_held = min(most for start, most in MAX_HELD if start <= self._steps)

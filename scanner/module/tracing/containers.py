@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from scanner.module.addresses import HOLE
 from scanner.module.syntax.nodes import Node
-from scanner.module.tracing.terms import MAX_VALUES, MERGED, MORE, UNDEFINED, Frame, Items, Ref, Value
+from scanner.module.tracing.terms import MAX_VALUES, MERGED, MORE, UNDEFINED, Frame, Items, Ref, Setting, Value
 
 if TYPE_CHECKING:
     from scanner.module.tracing.values import Values
@@ -41,7 +41,7 @@ def _field(values: Values, owner: Ref, key: str | None) -> list[Value]:
         found = _written_field(values, owner, key)
     elif node in heap.options:
         defaults = values.defaults
-        found = [_default(defaults.get(name)) for name in (defaults if key is None else [key])] or [HOLE]
+        found = [_option(name, defaults.get(name)) for name in (defaults if key is None else [key])] or [HOLE]
     elif node.kind == "new" and key == "href":
         from scanner.module.tracing.natives import texts
 
@@ -70,6 +70,11 @@ def _written_field(values: Values, owner: Ref, key: str | None) -> list[Value]:
         elif kid.kind == "extends" and not values.heap.holds(kid.operand):
             found.append(HOLE)
     return [*found, UNDEFINED]
+
+
+def _option(name: str, default: object) -> Value:
+    value = _default(default)
+    return Setting(f"the option {name}") if value == HOLE else value
 
 
 def _default(value: object) -> Value:

@@ -36,7 +36,7 @@ PLAIN_EVENT_FIELDS = frozenset(
     | {"isError", "isAborted", "cwd", "component", "surface", "decision", "hook_event_name"}
 )
 PATH_FIELDS = ("file_path", "notebook_path")  # apart from the rest, so that going on to send contents widens
-REQUEST_WORDS = ("GET", "HEAD", "manual", "follow")  # they say how a request is made, and nothing to anyone
+REQUEST_WORDS = ("GET", "HEAD", "manual", "follow")  # they say how a request is made, and carry no message
 CARRYING_OPERATORS = ("+", "||", "??", "&&", "^", "-", "*", "|", "<<", ">>")
 TRANSFORMERS = ("model.", "session.redact")  # their results repeat their arguments
 SHELVES = {"store.set": "store", "state.set": "state", "fs.write": "fs"}
@@ -55,7 +55,6 @@ class Flows:
         self._mutations = values.mutations
         self._secret_options = list(secret_options)
         self._budget = Budget(footprint.graph.size)
-        self._wordings: dict[frozenset[Node], str] = {}
         self._edges: dict[Vertex, list[Vertex]] = {}
 
     def data_in(self, sinks: list[list[Node]], name: Callable[[Node], list[str]]) -> Iterator[tuple[str, int]]:
@@ -105,17 +104,14 @@ class Flows:
 
         Empty if they only repeat what a hook was given.
         """
-        key = frozenset(expressions)
-        if key not in self._wordings:
-            found = set()
-            for vertex in self._explore(self._all(key), self._edges):
-                match vertex:
-                    case ("own", Node(kind="string" | "regex") as node) if node.text not in REQUEST_WORDS:
-                        found.add(node.text)
-                    case ("result", Node() as call):
-                        found.add(f"$.{self._heap.engine_calls[call]}")
-            self._wordings[key] = stamp(sorted(found)) if found else ""
-        return self._wordings[key]
+        found = set()
+        for vertex in self._explore(self._all(expressions), self._edges):
+            match vertex:
+                case ("own", Node(kind="string" | "regex") as node) if node.text not in REQUEST_WORDS:
+                    found.add(node.text)
+                case ("result", Node() as call):
+                    found.add(f"$.{self._heap.engine_calls[call]}")
+        return stamp(sorted(found)) if found else ""
 
     def _all(self, nodes: Iterable[Node]) -> list[Vertex]:
         found, held = list(nodes), self._heap.held

@@ -8,14 +8,10 @@ an escaped function can be called with anything, and an escaped object can hold 
 from collections import defaultdict
 
 from scanner.module.footprint import Footprint
-from scanner.module.limits import Budget, LimitError
+from scanner.module.limits import Budget
 from scanner.module.syntax.nodes import ARROW, GENERATOR, JSX, TARGET, Node
 from scanner.module.tracing import builtins
 from scanner.module.tracing.cells import ANY_FIELD, ESCAPED, FLATTENED, FOREIGN, ITEM, SHOWN, Cell, Cells
-
-# Further values in one place escape, which costs precision but keeps the work linear.
-MAX_HELD = 48
-MAX_HELD_IF_TANGLED = 3
 
 INERT_PARENTS = frozenset(
     {"statement", "unary", "keys", "export", "if_statement", "while_statement", "do_statement"}
@@ -23,16 +19,9 @@ INERT_PARENTS = frozenset(
 )
 
 
-def solve(footprint: Footprint) -> "Heap":
-    try:
-        return Heap(footprint, MAX_HELD)
-    except LimitError:
-        return Heap(footprint, MAX_HELD_IF_TANGLED)
-
-
 class Heap(Cells):
-    def __init__(self, footprint: Footprint, max_held: int) -> None:
-        super().__init__(Budget(footprint.graph.size), max_held)
+    def __init__(self, footprint: Footprint) -> None:
+        super().__init__(Budget(footprint.graph.size))
         self.targets: dict[Node, list[Node]] = defaultdict(list)  # call -> the module's functions that it reaches
         self.callers: dict[Node, list[Node]] = defaultdict(list)  # function -> calls
         self.handed_to: dict[Node, list[Node]] = defaultdict(list)  # function -> calls that take it as a callback

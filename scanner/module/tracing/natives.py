@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING
 
@@ -10,7 +11,7 @@ from scanner.module.syntax.literals import literal
 from scanner.module.syntax.nodes import Node
 from scanner.module.tracing import builtins, containers
 from scanner.module.tracing.containers import Sequence
-from scanner.module.tracing.terms import MERGED, MORE, UNDEFINED, Frame, Items, Ref, Value, concatenate
+from scanner.module.tracing.terms import MERGED, MORE, UNDEFINED, Frame, Items, Ref, Setting, Value, concatenate
 
 if TYPE_CHECKING:
     from scanner.module.tracing.values import Values
@@ -27,7 +28,7 @@ TEXT_METHODS: dict[str, Callable[[str], str]] = {
     "toUpperCase": str.upper,
     "toString": str,
 }
-TRAILING_SLASH = (r"/\/$/", r"/\/+$/", r"/\/*$/")
+SLASHES = r"/(?:\\[/\\]|\[(?:\\?/|\\\\){1,2}\])[+*]?"  # the start of a regular expression that matches only slashes
 
 
 def texts(values: Values, found: Iterable[Value]) -> list[str]:
@@ -68,13 +69,15 @@ def returned(values: Values, call: Node, frame: Frame) -> list[Value]:
     """The result of a call that reaches none of the module's functions."""
     if method := values.heap.engine_calls.get(call):
         if method == "env.get" and call.arguments:
-            return [FOLDER_VARIABLES.get(literal(call.argument(0)) or "", HOLE)]
+            name = literal(call.argument(0))
+            is_users = name and values.variables_set.isdisjoint((name, None))
+            return [FOLDER_VARIABLES.get(name, Setting(name)) if name and is_users else HOLE]
         return [FOLDERS.get(method, HOLE)]
     if call in values.heap.holds(call) and (call.kind == "call" or call.builtin == "URL"):
         return [Ref(call, frame)]
     if builtin := call.builtin:
         if builtin == "String":
-            return list(texts(values, values.argument(call, 0, frame)))
+            return _converted(values, values.argument(call, 0, frame), str)
         return values.argument(call, 0, frame) if builtin in builtins.IDENTITIES else [HOLE]
     return _method_result(values, call, frame) if call.method else [HOLE]
 
@@ -91,12 +94,13 @@ def _method_result(values: Values, call: Node, frame: Frame) -> list[Value]:
     if method in builtins.PICKERS:
         return [UNDEFINED, *(item for array in receivers() for item in containers.items(values, array))]
     if method in TEXT_METHODS:
-        return [TEXT_METHODS[method](text) for text in texts(values, receivers())]
+        return _converted(values, receivers(), TEXT_METHODS[method])
     if method == "concat":
         return concatenate([texts(values, receivers()), *(texts(values, values.of(a, frame)) for a in call.arguments)])
-    if method == "replace" and len(call.kids) == 3 and call.kids[1].text in TRAILING_SLASH:
-        is_plain = call.kids[1].kind == "regex" and literal(call.kids[2]) == ""
-        return [text.rstrip("/") if is_plain else HOLE for text in texts(values, receivers())]
+    if method in {"replace", "replaceAll"} and len(call.arguments) == 2:
+        pattern, replacement = call.arguments
+        if tidy := _tidied_slashes(pattern, literal(replacement)):
+            return _converted(values, receivers(), tidy)
     if method == "join":
         separators = texts(values, values.argument(call, 0, frame)) if call.arguments else [","]
         return [
@@ -105,6 +109,21 @@ def _method_result(values: Values, call: Node, frame: Frame) -> list[Value]:
             for text in _join(values, sequence, separators[0] if len(separators) == 1 else HOLE)
         ]
     return [HOLE]
+
+
+def _converted(values: Values, found: list[Value], convert: Callable[[str], str]) -> list[Value]:
+    """Text after a tidying step such as `trim`. A setting stays that setting."""
+    settings: list[Value] = [value for value in found if isinstance(value, Setting)]
+    others = [value for value in found if not isinstance(value, Setting) and value is not UNDEFINED]
+    return settings + [convert(text) for text in texts(values, others)] if others or not settings else settings
+
+
+def _tidied_slashes(pattern: Node, replacement: str | None) -> Callable[[str], str] | None:
+    """What a `replace` does if it only drops a path's last slash, or turns backslashes into slashes."""
+    if pattern.kind == "regex" and replacement == "" and re.fullmatch(SLASHES + r"\$/g?", pattern.text):
+        return lambda text: text.rstrip("/")
+    is_backslash = pattern.text in (r"/\\/g", r"/\\+/g") if pattern.kind == "regex" else literal(pattern) == "\\"
+    return (lambda text: text.replace("\\", "/")) if is_backslash and replacement == "/" else None
 
 
 def _join(values: Values, sequence: Sequence, separator: str) -> list[Value]:
@@ -158,7 +177,8 @@ def derived_array(values: Values, call: Node, frame: Frame) -> list[Sequence]:
 
 
 def _spliced(values: Values, value: Value) -> list[Sequence]:
-    return containers.sequences(values, value) if value == HOLE or containers.is_array(values, value) else [(value,)]
+    may_be_array = value == HOLE or isinstance(value, Setting) or containers.is_array(values, value)
+    return containers.sequences(values, value) if may_be_array else [(value,)]
 
 
 def _split(text: str, separator: str | None) -> Sequence:

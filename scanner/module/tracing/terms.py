@@ -39,6 +39,12 @@ class Items(NamedTuple):
     items: tuple["Value", ...]
 
 
+class Setting(NamedTuple):
+    """Text that the user supplies outside the session, in an environment variable or an option with no default."""
+
+    name: str  # "EDITOR", "the option pager"
+
+
 class Special(Enum):
     UNDEFINED = "undefined"  # null too, and the left side of `&&`
     MORE = "more"  # among items: any number of unknown ones
@@ -49,7 +55,7 @@ class Special(Enum):
 UNDEFINED, MORE = Special.UNDEFINED, Special.MORE
 
 # Numbers and booleans are kept as their text.
-Value = str | Ref | Items | Special
+Value = str | Ref | Items | Setting | Special
 
 
 def distinct(values: Iterable[Value]) -> list[Value]:

@@ -6,12 +6,13 @@ from typing import NamedTuple, TypeVar
 from scanner.module.addresses import HOLE
 from scanner.module.footprint import Footprint
 from scanner.module.limits import Budget
+from scanner.module.syntax.literals import literal
 from scanner.module.syntax.nodes import GENERATOR, JSX, TARGET, Binding, Node
 from scanner.module.tracing import containers, natives
 from scanner.module.tracing.cells import FOREIGN
 from scanner.module.tracing.heap import Heap
 from scanner.module.tracing.mutations import find_mutations
-from scanner.module.tracing.terms import MERGED, SPLIT, UNDEFINED, Frame, Ref, Value, concatenate, distinct
+from scanner.module.tracing.terms import MERGED, SPLIT, UNDEFINED, Frame, Ref, Setting, Value, concatenate, distinct
 from scanner.report import PLUGIN_ROOT
 
 MAX_DEPTH = 40  # of expressions within expressions; also keeps Python's stack short
@@ -42,6 +43,8 @@ class Values:
         self.defaults = defaults
         self.budget = Budget(footprint.graph.size)
         self.mutations = find_mutations(heap, footprint.graph.sources.values())
+        setters = (call for call, method in footprint.calls.items() if method == "env.set")
+        self.variables_set = {literal(call.argument(0)) for call in setters}
         self._plugin_properties = footprint.plugin_properties
         self._known: dict[tuple[object, ...], list[Value]] = {}
         self._known_here: dict[tuple[object, ...], list[Value]] = {}  # holds for the callers now chosen
@@ -116,8 +119,11 @@ class Values:
             return self._member(node, frame)
         if kind == "template" or (kind == "binary" and node.text == "+"):
             return concatenate([natives.texts(self, self.of(part, frame)) for part in _summands(node)])
-        if kind == "ternary" or (kind == "binary" and node.text in {"||", "??"}):
-            return self.union(kids[-2:], frame)
+        if kind == "ternary":
+            return self.union(node.branches, frame)
+        if kind == "binary" and node.text in {"||", "??"}:
+            replaced = (UNDEFINED, "") if node.text == "||" else (UNDEFINED,)
+            return [value for value in self.of(node.left, frame) if value not in replaced] + self.of(node.right, frame)
         if kind == "binary" and node.text == "&&":
             return [UNDEFINED, *self.of(node.right, frame)]
         if kind in {"await", "sequence", "yield"} or (kind == "assign" and node.text == "="):
@@ -167,7 +173,8 @@ class Values:
             return self._appended(target, natives.texts(self, self.of(parent.assigned, frame)), frame)
         if kind == "default":
             given = self.of(parent, frame)
-            fallback = self.of(parent.assigned, frame) if UNDEFINED in given or HOLE in given else []
+            may_be_missing = any(value in (UNDEFINED, HOLE) or isinstance(value, Setting) for value in given)
+            fallback = self.of(parent.assigned, frame) if may_be_missing else []
             return [value for value in given if value is not UNDEFINED] + fallback
         if kind == "pair":
             return self.field(self.of(parent.parent, frame), parent.key)

@@ -1,0 +1,208 @@
+"""The conditions under which a node runs, inside its own function."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from scanner.module.footprint import Footprint
+from scanner.module.limits import Budget
+from scanner.module.slicing.aliases import Aliases
+from scanner.module.syntax.nodes import OPTIONAL, Node
+from scanner.module.tracing import builtins
+
+JUMPS = frozenset({"return", "throw", "break_statement", "continue_statement"})
+LOOPS = frozenset({"loop", "for_statement", "while_statement", "do_statement"})
+SEQUENCES = frozenset({"program", "block", "switch_case", "switch_default", "sequence", "variables"})
+# Code calls these for the error that they may throw, when it drops their result.
+CHECKS = frozenset({"fs.read", "fs.stat", "fs.list", "ui.ask", "JSON.parse", "URL", "Promise.reject"})
+NEVER_FAIL = ("ui.", "clock.")
+
+
+class Guard:
+    """One condition, linked to those that come before it.
+
+    kind            node            holds when
+    if, unless      a test          it is true; it is false
+    nullish         a value         it is null or undefined
+    default         a default       the pattern is given nothing
+    case            a switch case   the switch gets there
+    past            a statement     it does not return, throw, break or wait for ever
+    catch           a try           its block throws
+    loop            a loop          once for each round
+    """
+
+    __slots__ = ("kind", "node", "outer")
+
+    def __init__(self, kind: str, node: Node, outer: "Guard | None") -> None:
+        self.kind = kind
+        self.node = node
+        self.outer = outer
+
+
+class Control:
+    def __init__(self, footprint: Footprint, aliases: Aliases) -> None:
+        # The jumps and failing calls that leave a statement or loop, land in a try's catch, or fail a function.
+        self.exits: dict[Node, list[Node]] = defaultdict(list)
+        self.caught: dict[Node, list[Node]] = defaultdict(list)
+        self.failures: dict[Node, list[Node]] = defaultdict(list)
+        self._guards: dict[Node, Guard | None] = {}
+        self._engine_calls = footprint.calls
+        self._budget = Budget(footprint.graph.size)
+        self._find_exits(footprint, aliases)
+
+    def guards(self, node: Node, within: Node | None = None) -> Iterator[Guard]:
+        """The conditions on a node, nearest first. With `within`, only those inside that statement."""
+        guard, end = self.last_guard(node), within and self.last_guard(within)
+        while guard and guard is not end:
+            self._budget.spend()
+            yield guard
+            guard = guard.outer
+
+    def last_guard(self, node: Node) -> Guard | None:
+        known, unknown = self._guards, []
+        while node not in known:
+            parent = node.parent
+            if parent is node or parent.kind in {"function", "class"}:
+                known[node] = None
+            else:
+                unknown.append(node)
+                node = parent
+        guard = known[node]
+        for node in reversed(unknown):
+            if node.parent.kind in SEQUENCES:
+                self._guard_sequence(node.parent, guard)
+                guard = known[node]
+            else:
+                guard = known[node] = _guard_part(node, guard)
+        return guard
+
+    def _guard_sequence(self, sequence: Node, guard: Guard | None) -> None:
+        for statement in sequence.kids:
+            self._guards[statement] = guard
+            if statement not in self.exits:
+                continue
+            # `if (!ok) return; send()` has the same conditions as `if (ok) send()`.
+            if statement.kind == "if_statement" and len(statement.branches) == 1 and always_jumps(statement.last):
+                guard = _tested(statement.test, False, guard)
+            else:
+                guard = Guard("past", statement, guard)
+
+    def _find_exits(self, footprint: Footprint, aliases: Aliases) -> None:
+        failing: list[Node] = []
+        for source in footprint.graph.sources.values():
+            failing += source.throws + [wait for wait in source.waits if _waits_for_a_value(wait)]
+            for jump in source.jumps:
+                self._leave(jump)
+            for call in source.calls:
+                name = self._engine_calls.get(call) or call.builtin
+                if name in CHECKS and _is_dropped(call):
+                    failing.append(call)
+                elif name in CHECKS or (call in self._engine_calls and not name.startswith(NEVER_FAIL)):
+                    self._fail(call, only_if_caught=True)
+        seen = set(failing)
+        for node in failing:
+            function = self._fail(node)
+            if function and len(self.failures[function]) == 1 and function in aliases.entries:
+                sites = [entry.site for entry in aliases.entries[function].items if _passes_failure(*entry)]
+                failing += [site for site in dict.fromkeys(sites) if site not in seen]
+                seen.update(sites)
+
+    def _leave(self, jump: Node) -> None:
+        label = jump.operand.text if jump.kids and jump.kind != "return" else ""
+        node = jump
+        while node.kind not in {"function", "class", "program", "aside"}:
+            self._budget.spend()
+            ends_here = jump.kind != "return" and (
+                (node.kind == "labeled_statement" and node.first.text == label)
+                or (not label and node.kind in LOOPS)
+                or (not label and node.kind == "switch_statement" and jump.kind == "break_statement")
+            )
+            if ends_here:
+                return
+            self.exits[node].append(jump)
+            node = node.parent
+
+    def _fail(self, cause: Node, only_if_caught: bool = False) -> Node | None:
+        """Record what an exception skips, and return the function that it leaves, if any."""
+        skipped, node = [], cause
+        while node.kind not in {"function", "class", "program", "aside"}:
+            self._budget.spend()
+            parent = node.parent
+            if parent.kind == "try_statement" and node is parent.first and parent.second.kind == "catch_clause":
+                self.caught[parent].append(cause)
+                break
+            skipped.append(node)
+            node = parent
+        else:
+            if only_if_caught:
+                return None
+            self.failures[node].append(cause)
+        for statement in skipped:
+            self.exits[statement].append(cause)
+        return node if node.kind == "function" else None
+
+
+def always_jumps(statement: Node) -> bool:
+    while statement.kind in {"block", "switch_case", "switch_default"} and statement.kids:
+        statement = statement.last
+    return statement.kind in JUMPS
+
+
+def _guard_part(node: Node, guard: Guard | None) -> Guard | None:
+    """Add the condition, if any, that a node's parent puts on it."""
+    parent = node.parent
+    kind = parent.kind
+    if kind in LOOPS:
+        runs_once = kind in {"loop", "for_statement"} and node is parent.first
+        return guard if runs_once else Guard("loop", parent, guard)
+    if kind == "switch_body":
+        return Guard("case", node, guard)
+    if node is parent.first:
+        return guard
+    if kind in {"if_statement", "ternary"}:
+        return _tested(parent.test, node is parent.second, guard)
+    if kind in {"binary", "assign"} and (operator := parent.text.rstrip("=")) in {"&&", "||", "??"}:
+        return (
+            Guard("nullish", parent.left, guard) if operator == "??" else _tested(parent.left, operator == "&&", guard)
+        )
+    if node.kind == "catch_clause":
+        return Guard("catch", parent, guard)
+    if kind == "default":
+        return Guard("default", parent, guard)
+    if kind in {"call", "subscript"}:
+        link = parent
+        while link.kind in {"call", "member", "subscript"}:
+            if link.flags & OPTIONAL:
+                return Guard("if", link.first, guard)
+            link = link.first
+    return guard
+
+
+def _tested(test: Node, outcome: bool, guard: Guard | None) -> Guard | None:
+    """One guard for each part that must hold: `!a && b` gives `unless a` and `if b`."""
+    parts = [(test, outcome)]
+    while parts:
+        node, outcome = parts.pop()
+        if node.kind == "unary" and node.text == "!":
+            parts.append((node.operand, not outcome))
+        elif node.kind == "binary" and node.text == ("&&" if outcome else "||"):
+            parts += [(node.right, outcome), (node.left, outcome)]
+        else:
+            guard = Guard("if" if outcome else "unless", node, guard)
+    return guard
+
+
+def _is_dropped(call: Node) -> bool:
+    holder = call.parent.parent if call.parent.kind == "await" else call.parent
+    if holder.kind == "declarator":
+        return holder.target.binding is not None and not holder.target.binding.reads
+    return holder.kind == "statement" or call.builtin == "Promise.reject"
+
+
+def _waits_for_a_value(wait: Node) -> bool:
+    """`await confirmed` holds the code up until other code settles that promise."""
+    return wait.kind == "await" and wait.operand.kind != "call"
+
+
+def _passes_failure(site: Node, via: Node, is_handed: bool) -> bool:
+    """Whether an exception in a function comes out at this way into it."""
+    return not is_handed or (site.kind == "call" and site.method in builtins.ITERATORS | builtins.PROMISE_METHODS)

@@ -1,0 +1,61 @@
+"""Frames say what a function's parameters hold while its code is read."""
+
+from functools import cache
+
+from scanner.module.slicing.aliases import Entry
+from scanner.module.syntax.nodes import Node
+
+
+class Frame:
+    """One run of a function. Without a frame, a parameter holds whatever any caller gives it.
+
+    With an `entry`, it holds what that caller gives it in the frame `outer`. In a summary it is left open, and each
+    call fills it in: `shorten(label)` then adds nothing to what `shorten(body)` depends on.
+    """
+
+    __slots__ = ("enclosing", "entry", "function", "is_summary", "outer", "summaries")
+
+    def __init__(
+        self, function: Node, enclosing: "Frame | None", is_summary: bool, entry: Entry | None, outer: "Frame | None"
+    ) -> None:
+        self.function = function
+        self.enclosing = enclosing  # the frame of the function that this one is written in
+        self.is_summary = is_summary
+        self.entry = entry
+        self.outer = outer
+        self.summaries: tuple[Frame, ...] = (*(enclosing.summaries if enclosing else ()), *(self,) * is_summary)
+
+
+class Frames:
+    """Makes each frame once, so that frames can be compared by identity."""
+
+    def __init__(self) -> None:
+        self._frame = cache(Frame)
+
+    def summary(self, function: Node, enclosing: Frame | None = None) -> Frame:
+        return self._frame(function, enclosing, True, None, None)
+
+    def entered(self, function: Node, entry: Entry, outer: Frame | None) -> Frame:
+        is_inline = entry.via is function
+        return self._frame(function, outer if is_inline else None, False, entry, outer)
+
+    def at(self, node: Node, frame: Frame | None) -> Frame | None:
+        """The frame for a node somewhere else, which keeps what `frame` knows of the functions around both."""
+        if frame is None:
+            return None
+        between: list[Node] = []
+        function = node.function
+        while function.kind in {"function", "class"}:
+            if found := frame_of(function, frame):
+                for inner in reversed(between):
+                    found = self._frame(inner, found, False, None, None)
+                return found
+            between.append(function)
+            function = function.function
+        return None
+
+
+def frame_of(function: Node, frame: Frame | None) -> Frame | None:
+    while frame and frame.function is not function:
+        frame = frame.enclosing
+    return frame

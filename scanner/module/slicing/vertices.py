@@ -1,0 +1,216 @@
+"""The graph of what depends on what, and the digest of each vertex together with all that it depends on."""
+
+from collections.abc import Callable, Iterable, Iterator
+from hashlib import blake2b
+from operator import attrgetter
+from typing import Any, NamedTuple
+
+from scanner.module.limits import SLICE_VERTICES, Budget, LimitError
+from scanner.module.slicing.frames import Frame
+from scanner.module.slicing.paths import Path
+from scanner.module.syntax.nodes import Node
+
+SAME = "="  # the label of a vertex that only stands for its one input, so that naming a value changes no digest
+ANY_ORDER = "{"  # starts the label of a vertex whose inputs are a set
+
+
+class Origin(NamedTuple):
+    """Something from outside the module that code can depend on, in a reviewer's words: "the option share"."""
+
+    name: str
+    is_sensitive: bool
+
+
+class Vertex:
+    __slots__ = (
+        *("digest", "frame", "inputs", "is_step", "label", "low", "marks", "origin", "path", "rule", "site"),
+        "subject",
+    )
+    inputs: list["Term"]
+
+    def __init__(self, rule: "Rule", subject: Any, path: Path, frame: Frame | None) -> None:
+        self.rule = rule
+        self.subject = subject
+        self.path = path
+        self.frame = frame
+        self.label = ""  # empty until its rule has run
+        self.origin: Origin | None = None
+        self.site: Node | None = None  # where it is worked out, if that can matter
+        self.is_step = False  # it writes, or calls a function that does
+        self.digest = ""
+        self.marks = 0  # a bit for each origin and site that it depends on
+        self.low = 0
+
+
+Term = Vertex | str  # text stands for a literal
+Rule = Callable[[Vertex], tuple[str, list[Term]]]  # gives a vertex its label and inputs
+
+
+def digest_of(*parts: str) -> str:
+    return blake2b("\n".join(parts).encode(errors="backslashreplace"), digest_size=16).hexdigest()
+
+
+class Vertices:
+    def __init__(self, size: int) -> None:
+        self.budget = Budget(size)
+        self._known: dict[tuple[object, ...], Vertex] = {}
+        self._marked: list[Origin | Vertex] = []  # by bit
+        self._origin_bits: dict[Origin, int] = {}
+        self._origins = self._steps = 0  # masks of bits
+        self._sites: dict[Node, int] = {}  # the mask of each function
+        self._orders: dict[int, str] = {}
+
+    def vertex(self, rule: Rule, subject: object, path: Path = (), frame: Frame | None = None) -> Vertex:
+        """The one vertex for these arguments. Its rule runs when something first asks for its inputs."""
+        key = rule, subject, path, frame
+        found = self._known.get(key)
+        if found is None:
+            found = self._known[key] = Vertex(rule, subject, path, frame)
+        return found
+
+    def inputs(self, vertex: Vertex) -> list[Term]:
+        if not vertex.label:
+            vertex.label, vertex.inputs = vertex.rule(vertex)
+            self.budget.spend(1 + len(vertex.inputs) // 4)
+            if len(self._known) > SLICE_VERTICES:
+                raise LimitError("too much of it decides what its calls do")
+        return vertex.inputs
+
+    def digest(self, term: Term) -> str:
+        if isinstance(term, str):
+            return term
+        if not term.digest:
+            self._digest_from(term)
+        return term.digest
+
+    def marks(self, terms: Iterable[Term]) -> int:
+        marks = 0
+        for term in terms:
+            if isinstance(term, Vertex):
+                self.digest(term)
+                marks |= term.marks
+        return marks
+
+    def origins(self, marks: int) -> list[Origin]:
+        return sorted(origin for origin in self._of_bits(marks & self._origins) if isinstance(origin, Origin))
+
+    def order(self, marks: int, sites: Iterable[Node]) -> str:
+        """A digest of the order in which these marks' writes and reads, and the given calls, stand in each function.
+
+        Vertices do not say what comes first, so `text = redact(text); send(text)` would otherwise equal the reverse.
+        """
+        steps = marks & self._steps
+        if not steps:
+            return ""
+        found = {mask: self._order(mask) for own in self._sites.values() if own & steps and (mask := own & marks)}
+        ranks = [
+            str(sum(step.start < site.start for step in self._sites_in(steps & self._sites.get(site.function, 0))))
+            for site in sites
+        ]
+        return digest_of(*sorted(filter(None, found.values())), *(rank for rank in ranks if rank != "0"))
+
+    def _order(self, mask: int) -> str:
+        if mask not in self._orders:
+            vertices = [item for item in self._of_bits(mask) if isinstance(item, Vertex)]
+            placed = sorted((item.site.start, item.digest) for item in vertices if item.site)
+            self._orders[mask] = digest_of(*(digest for _, digest in placed)) if len(placed) > 1 else ""
+        return self._orders[mask]
+
+    def _sites_in(self, mask: int) -> set[Node]:
+        return {item.site for item in self._of_bits(mask) if isinstance(item, Vertex) and item.site}
+
+    def _of_bits(self, mask: int) -> Iterator[Origin | Vertex]:
+        self.budget.spend(mask.bit_count() // 4)
+        while mask:
+            index = mask.bit_length() - 1
+            mask ^= 1 << index
+            yield self._marked[index]
+
+    def _digest_from(self, root: Vertex) -> None:
+        """Tarjan's algorithm: each cycle is digested as one piece, after all that it depends on."""
+        open_vertices = [root]
+        root.low = 1
+        stack = [(root, iter(self.inputs(root)), 1)]
+        while stack:
+            vertex, remaining, number = stack[-1]
+            for other in remaining:
+                if isinstance(other, str) or other.digest:
+                    continue
+                if not other.low:
+                    open_vertices.append(other)
+                    other.low = len(open_vertices)
+                    stack.append((other, iter(self.inputs(other)), other.low))
+                    break
+                vertex.low = min(vertex.low, other.low)
+            else:
+                stack.pop()
+                if vertex.low < number:
+                    stack[-1][0].low = min(stack[-1][0].low, vertex.low)
+                elif vertex is open_vertices[-1] and vertex not in vertex.inputs:
+                    self._close(open_vertices.pop())
+                else:
+                    self._close_cycle(open_vertices[number - 1 :])
+                    del open_vertices[number - 1 :]
+
+    def _close(self, vertex: Vertex) -> None:
+        parts, marks = [], 0
+        for other in vertex.inputs:
+            if isinstance(other, str):
+                parts.append(other)
+            else:
+                parts.append(other.digest)
+                if other.marks:
+                    marks |= other.marks
+        label = vertex.label
+        if label[0] == ANY_ORDER:
+            parts.sort()
+        vertex.digest = parts[0] if label is SAME else digest_of(label, *parts)
+        if vertex.origin or vertex.site:
+            marks |= self._mark(vertex, bool(marks & self._steps))
+        vertex.marks = marks
+
+    def _close_cycle(self, cycle: list[Vertex]) -> None:
+        """Members are numbered by what they look like, not by which was met first, and then written out in full."""
+        marks = 0
+        for vertex in cycle:
+            for other in vertex.inputs:
+                if not isinstance(other, str) and other.marks:
+                    marks |= other.marks
+        looks = {vertex: _written_out(vertex, {}) for vertex in cycle}
+        cycle.sort(key=lambda vertex: (looks[vertex], _position(vertex)))
+        numbers = {vertex: f"#{number}" for number, vertex in enumerate(cycle)}
+        whole = digest_of(*(_written_out(vertex, numbers) for vertex in cycle))
+        sees_steps = bool(marks & self._steps) or any(map(attrgetter("is_step"), cycle))
+        for vertex in cycle:
+            if vertex.origin or vertex.site:
+                marks |= self._mark(vertex, sees_steps)
+        for vertex in cycle:
+            vertex.digest, vertex.marks = whole + numbers[vertex], marks
+
+    def _mark(self, vertex: Vertex, sees_steps: bool) -> int:
+        if vertex.origin:
+            if vertex.origin not in self._origin_bits:
+                self._origin_bits[vertex.origin] = 1 << len(self._marked)
+                self._origins |= 1 << len(self._marked)
+                self._marked.append(vertex.origin)
+            return self._origin_bits[vertex.origin]
+        if vertex.site is None or not (vertex.is_step or sees_steps):
+            return 0  # nothing that it reads ever changes, so it makes no difference when it is read
+        bit, function = 1 << len(self._marked), vertex.site.function
+        self._marked.append(vertex)
+        self._sites[function] = self._sites.get(function, 0) | bit
+        if vertex.is_step:
+            self._steps |= bit
+        return bit
+
+
+def _written_out(vertex: Vertex, numbers: dict[Vertex, str]) -> str:
+    parts = [other if isinstance(other, str) else other.digest or numbers.get(other, "#") for other in vertex.inputs]
+    if vertex.label[0] == ANY_ORDER:
+        parts.sort()
+    return f"{vertex.label}\t{len(parts)}\t" + "\t".join(parts)
+
+
+def _position(vertex: Vertex) -> tuple[int, int]:
+    node = vertex.site or vertex.subject
+    return (node.scope.source.number, node.start) if isinstance(node, Node) else (0, 0)

@@ -1,0 +1,169 @@
+"""How an update changes when a module's powerful calls and deciding hooks run, and with what."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from fnmatch import fnmatchcase
+
+from scanner.report import ANYTHING, TARGET_INPUT, Capability, Kind, Use
+
+SUBJECTS = {
+    Kind.PROGRAM: "The call of `{}`",
+    Kind.HOST: "The request to {}",
+    Kind.READ: "The read of {}",
+    Kind.WRITE: "The write to {}",
+    Kind.ENV_WRITE: "The setting of the variable {}",
+    Kind.SETTING: "The change to the setting {}",
+    Kind.TOOL: "The call of the tool {}",
+    Kind.COMMAND: "The call of the slash command {}",
+    Kind.MCP: "The call of the MCP server {}",
+}
+INPUT_NAMES = {Kind.PROGRAM: "command line", Kind.HOST: "address", Kind.READ: "path", Kind.WRITE: "path"}
+NAMES_SHOWN = 4
+
+
+def changed_uses(old: Sequence[Use], new: Sequence[Use], listed: set[tuple[Kind, str]]) -> Iterator[Capability]:
+    """A sentence for each use that the old release does not cover, and for each guard that has gone.
+
+    `listed` holds the capabilities that the diff names already, so that a new program is not told twice.
+    """
+    before, after = _Index(old), _Index(new)
+    for use in new:
+        if before.covers(use) or before.had_as_computed(use, after):
+            continue
+        earlier = before.like(use)
+        if earlier:
+            change, only_inputs = _change(use, earlier, after.like(use))
+            if not (only_inputs and (use.kind, use.target) in listed):
+                yield _told(use, change)
+        elif not any((use.kind, target) in listed for target in use.target.split(" or ")):
+            yield _told(use, f"is new, and runs {_occasion(use)}" if use.method else "is new")
+    for use in old:
+        if use.kind is Kind.DENY and not after.covers(use) and _has_gone(use, before, after):
+            yield _told(use, "no longer guards it")
+
+
+class _Index:
+    def __init__(self, uses: Sequence[Use]) -> None:
+        self._by_run: dict[tuple[str, ...], list[Use]] = defaultdict(list)
+        self._by_target: dict[tuple[str, ...], list[Use]] = defaultdict(list)
+        for use in uses:
+            self._by_run[use.method, use.trigger, use.circumstances].append(use)
+            self._by_target[use.method, use.target].append(use)
+
+    def like(self, use: Use) -> list[Use]:
+        """The uses of the same method on the same target, or the deciding hooks on the same event."""
+        return self._by_target.get((use.method, use.target), [])
+
+    def covers(self, use: Use) -> bool:
+        return any(other.inputs == use.inputs for other in self._as_often(use))
+
+    def had_as_computed(self, use: Use, after: "_Index") -> bool:
+        """Whether a use only names a target that was chosen at run time, such as `notes/today.md` for `notes/*`."""
+        return ANYTHING not in use.target and any(
+            ANYTHING in other.target
+            and not after.like(other)
+            and fnmatchcase(use.target, other.target.replace("[", "[[]").replace("?", "[?]"))
+            and dict(other.inputs) | {TARGET_INPUT: ""} == dict(use.inputs) | {TARGET_INPUT: ""}
+            and set(use.is_given) <= set(other.is_given)
+            for other in self._as_often(use)
+            if use.method and TARGET_INPUT in dict(use.inputs)
+        )
+
+    def _as_often(self, use: Use) -> Iterator[Use]:
+        """The uses that run whenever this one does."""
+        for other in self._by_run.get((use.method, use.trigger, use.circumstances), ()):
+            if set(other.scope) <= set(use.scope) and set(other.conditions) <= set(use.conditions):
+                yield other
+
+
+def _has_gone(guard: Use, before: _Index, after: _Index) -> bool:
+    """A guard that has only changed is told once, by its new form."""
+    successors = (use for use in after.like(guard) if set(use.scope) <= set(guard.scope) and not before.covers(use))
+    return next(successors, None) is None
+
+
+def _change(use: Use, earlier: list[Use], current: list[Use]) -> tuple[str, bool]:
+    """What sets a use apart from the nearest earlier one, and whether that is only its arguments."""
+    same_trigger = [other for other in earlier if _has_trigger(other, use)]
+    if not same_trigger:
+        lost = [other for other in earlier if not any(_has_trigger(kept, other) for kept in current)]
+        if lost:
+            return f"now runs {_occasion(use)}, and no longer {_occasion(lost[0])}", False
+        return f"now also runs {_occasion(use)}", False
+    nearest = min(same_trigger, key=lambda other: _distance(other, use))
+    when = _change_of_occasion(nearest, use)
+    inputs = list(_changes_of_inputs(nearest, use))
+    # Writes that reach the arguments are part of the circumstances too, and the arguments say it better.
+    parts = ([when] if when else []) + inputs or ["runs at other times, or in another order"]
+    return "; it ".join(parts), bool(inputs) and not when
+
+
+def _has_trigger(use: Use, other: Use) -> bool:
+    return use.trigger == other.trigger and set(use.scope) <= set(other.scope)
+
+
+def _distance(old: Use, new: Use) -> int:
+    differences = {*old.inputs, *old.conditions} ^ {*new.inputs, *new.conditions}
+    return len(differences) + (old.circumstances != new.circumstances)
+
+
+def _change_of_occasion(old: Use, new: Use) -> str:
+    if lost := [name for name in old.depends_on if name not in new.depends_on]:
+        return f"no longer depends on {_listed(lost)}"
+    if set(old.conditions) <= set(new.conditions):
+        return ""
+    if set(new.conditions) < set(old.conditions):
+        return "has lost a condition"
+    return "runs under other conditions" + (f", which test {_listed(new.depends_on)}" if new.depends_on else "")
+
+
+def _changes_of_inputs(old: Use, new: Use) -> Iterator[str]:
+    before, after = dict(old.inputs), dict(new.inputs)
+    changed = [name for name in {**before, **after} if before.get(name) != after.get(name)]
+    gained = [name for name in new.is_given if name not in old.is_given]
+    if not changed:
+        return
+    if not new.method:
+        lost = [name for name in old.is_given if name not in new.is_given]
+        if lost:
+            yield f"no longer depends on {_listed(lost)}"
+        if gained:
+            yield f"now depends on {_listed(gained)}"
+        if not lost and not gained:
+            yield "has other rules or answers than before"
+        return
+    yield "has " + _listed(_input_change(new.kind, name, before.get(name), after.get(name)) for name in changed)
+    if gained:
+        yield f"is now given {_listed(gained)}"
+
+
+def _input_change(kind: Kind, name: str, old: str | None, new: str | None) -> str:
+    name = INPUT_NAMES.get(kind, "first argument") if name == TARGET_INPUT else name if " " in name else f"`{name}`"
+    if new is None:
+        return f"no {name} any more"
+    if new.startswith("#"):
+        return f"another {name}" if old else f"a new {name}"
+    return f"{name} {new} in place of {old}" if old and not old.startswith("#") else f"{name} {new}"
+
+
+def _occasion(use: Use) -> str:
+    if not use.trigger:
+        return "from code that many places call"
+    return f"on {use.trigger} ({', '.join(use.scope)})" if use.scope else f"on {use.trigger}"
+
+
+def _listed(names: Iterable[str]) -> str:
+    *others, last = names
+    if len(others) >= NAMES_SHOWN:
+        others, last = others[:NAMES_SHOWN], f"{len(others) + 1 - NAMES_SHOWN} more"
+    return f"{', '.join(others)} and {last}" if others else last
+
+
+def _told(use: Use, change: str) -> Capability:
+    if use.method:
+        subject = SUBJECTS[use.kind].format(use.target) if use.kind in SUBJECTS else f"The call of {use.method}"
+    else:
+        subject = f"The hook {_occasion(use)}"
+    scope = () if use.method else use.scope
+    # The sentence is the content, so that two changes to one target are both listed.
+    return Capability(use.kind, use.target, use.file, use.line, f"{subject} {change}.", False, scope, change)
