@@ -124,6 +124,7 @@ def measure(folder, plugin_count, group_count):
     from marketplace.models import Plugin
 
     with large_catalog.service_on(folder) as service:
+        service.http.connection_pool_kw["timeout"] = 600
         node = service.listen("serve")
         plugins = large_catalog.add_plugins(plugin_count // 10)
         large_catalog.add_groups(group_count, plugins)

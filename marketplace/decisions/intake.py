@@ -6,7 +6,7 @@ from governance.write_lock import exclusive
 from marketplace.models import Marketplace, Plugin
 from marketplace.review.transitions import current_review
 
-BATCH = 100  # the write lock is held for one batch at a time
+BATCH = 25  # the write lock is held for one batch at a time
 
 
 @job("marketplace.fill_queue", bulk=True)

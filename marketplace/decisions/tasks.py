@@ -1,5 +1,6 @@
 """What review does by itself as time passes."""
 
+from contextlib import suppress
 from datetime import timedelta
 from typing import Any
 
@@ -9,9 +10,9 @@ from django.dispatch import receiver
 from django.utils import timezone
 
 from governance.audit.log import SYSTEM
+from governance.errors import Conflict
 from governance.jobs.queue import job
 from governance.process.database import is_migrated
-from governance.write_lock import exclusive
 from marketplace.decisions.automatic import approve_if_eligible, obstacles
 from marketplace.models import DEFAULT_MARKETPLACE, Marketplace, Review, Waiver
 from marketplace.review.waivers import end_waiver
@@ -36,6 +37,6 @@ def approve_waiting_updates() -> None:
 
 @job("waiver.expire", every=300)
 def follow_up_expired_waivers() -> None:
-    with exclusive():
-        for waiver in Waiver.objects.filter(ended=False, expires_at__lte=timezone.now()):
+    for waiver in Waiver.objects.filter(ended=False, expires_at__lte=timezone.now()):
+        with suppress(Conflict):  # it has ended meanwhile
             end_waiver(SYSTEM, waiver)

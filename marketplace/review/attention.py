@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from governance.audit.log import SYSTEM, Actor, record
 from governance.errors import Conflict
 from governance.events import Event
+from governance.jobs.queue import job
 from governance.webhooks.delivery import notify
 from governance.write_lock import exclusive
 from marketplace.models import Marketplace, Release, Review, State
@@ -12,20 +13,36 @@ from marketplace.review.concerns import ConcernKind, concerns
 from marketplace.review.dependencies import left_behind, unmet_dependencies
 from marketplace.review.transitions import current_review
 
+FLAGS_PER_STEP = 50
+
 
 def flag(reviews: Iterable[Review], reason: str) -> None:
+    """Flags the first few now, and the rest by a job, so that the write lock is not held for all of them."""
     reason = " ".join(reason.split())
     flagged = [r for r in reviews if r.state == State.APPROVED and reason not in r.attention.splitlines()]
-    for review in flagged:
+    _flag_step(flagged[:FLAGS_PER_STEP], reason)
+    for start in range(FLAGS_PER_STEP, len(flagged), FLAGS_PER_STEP):
+        flag_later.enqueue(review_ids=[r.pk for r in flagged[start : start + FLAGS_PER_STEP]], reason=reason)
+    if flagged:
+        others = f" and {len(flagged) - 1} more" if len(flagged) > 1 else ""
+        summary = f"Look again at {flagged[0]}{others}. {reason}"
+        notify(Event.RELEASE_FLAGGED, summary, flagged[0].get_absolute_url(), releases=[r.release_id for r in flagged])
+
+
+@job("review.flag", bulk=True)
+@exclusive()
+def flag_later(review_ids: list[int], reason: str) -> None:
+    approved = Review.objects.for_lists().filter(pk__in=review_ids, state=State.APPROVED)
+    _flag_step([review for review in approved if reason not in review.attention.splitlines()], reason)
+
+
+def _flag_step(reviews: list[Review], reason: str) -> None:
+    for review in reviews:
         review.attention = f"{review.attention}\n{reason}".strip()
         review.save(update_fields=["attention"])
         record(
             SYSTEM, Event.RELEASE_FLAG, review.release, after={"marketplace": review.marketplace.name, "why": reason}
         )
-    if flagged:
-        others = f" and {len(flagged) - 1} more" if len(flagged) > 1 else ""
-        summary = f"Look again at {flagged[0]}{others}. {reason}"
-        notify(Event.RELEASE_FLAGGED, summary, flagged[0].get_absolute_url(), releases=[r.release_id for r in flagged])
 
 
 def flag_if_unfit(review: Review) -> None:

@@ -44,6 +44,8 @@ def dependents(marketplace: Marketplace, plugin: Plugin) -> list[Review]:
     """The listed releases that need this plugin."""
     # Narrowed by the capability index, or each approval would read the whole catalog.
     mentions = ReleaseCapability.objects.filter(kind=Kind.PLUGIN, target__startswith=plugin.name)
+    if not mentions.exists():  # usually so, and the next query takes longer to plan than a decision's other queries
+        return []
     copies = ServedCopy.objects.filter(
         review__marketplace=marketplace,
         review__state=State.APPROVED,

@@ -8,7 +8,7 @@ from functools import cache, cached_property
 from hashlib import sha256
 from importlib.metadata import version
 
-from django.db import transaction
+from django.db import DatabaseError, transaction
 from django.db.models import Q, QuerySet
 from django.utils import timezone
 
@@ -95,11 +95,6 @@ class Publisher:
             named[tree.name] = self._trees[tree.name].root
         return Draft(revision.pk, named, {name: self._trees[name].tightenings for name in compiled.binding_trees})
 
-    def forget_trees(self) -> None:
-        """After a rollback, which undoes any tree or guard that was stored since its savepoint."""
-        self._trees.clear()
-        vars(self).pop("_guards", None)
-
 
 def _catalogs(bundles: Sequence[Draft | Bundle]) -> set[str]:
     return {name for bundle in bundles for name in bundle.parts if name.startswith(trees.CATALOG)}
@@ -142,18 +137,18 @@ def republish(to_compile: QuerySet[HostGroup], reason: str, *, reissue: bool = F
     Returns the failures. One never undoes the caller's change, and a group whose policy does not compile keeps its
     last one, so it still gets revocations.
     """
-    try:
-        with transaction.atomic():
-            orders = _orders(to_compile, reissue)
-            issue(orders, reason)
-        groups = [order.group for order in orders]
-    except Exception as error:
-        log.exception("Could not publish bundles")
-        groups = list(HostGroup.objects.all())
-        for group in groups:
-            _note_failure(group, str(error))
-        HostGroup.objects.update(stale=True, publish_error=str(error))
-    return [f"{group}: {group.publish_error}" for group in groups if group.publish_error]
+    for attempt, spoils in ((to_compile, to_compile), (to_compile.none(), HostGroup.objects.all())):
+        try:
+            with transaction.atomic():
+                issue(_orders(attempt, reissue), reason)
+            break
+        except Exception as error:
+            log.exception("Could not publish bundles")
+            for group in spoils.all():
+                _note_failure(group, str(error))
+                group.save(update_fields=["stale", "publish_error"])
+    failed = HostGroup.objects.exclude(publish_error="").values_list("name", "publish_error")
+    return [f"{name}: {error}" for name, error in failed]
 
 
 def _orders(to_compile: QuerySet[HostGroup], reissue: bool) -> list[Order]:
@@ -167,13 +162,12 @@ def _orders(to_compile: QuerySet[HostGroup], reissue: bool) -> list[Order]:
             offer.look_up(name for group in chosen for name in group.named_plugins)
         for group in chosen:
             try:
-                with transaction.atomic():
-                    orders[group] = Order(
-                        group, held[group.pk], publisher.drafts(group, held[group.pk]), reissue=reissue
-                    )
+                drafts = publisher.drafts(group, held[group.pk])
+                orders[group] = Order(group, held[group.pk], drafts, reissue=reissue)
+            except DatabaseError:  # the transaction cannot go on
+                raise
             except Exception as error:
                 log.exception("Could not compile the policy of %s", group)
-                publisher.forget_trees()
                 _note_failure(group, str(error))
         parts.store(publisher.pieces)
     for name, values in zip(_FINDINGS, zip(*found.values(), strict=True), strict=False):

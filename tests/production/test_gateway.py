@@ -102,7 +102,10 @@ def test_a_server_that_holds_no_poll_answers_at_once(tmp_path):
 
 
 def test_stalled_clones_and_half_sent_requests_hold_up_nobody(service):
-    release = service.release("large", mod_files("large") | {"data.txt": os.urandom(8 * 2**20).hex()})
+    release = service.release(
+        "large",
+        mod_files("large") | {f"{number}.png": b"\x89PNG\r\n\x1a\n" + os.urandom(4 * 2**20) for number in range(3)},
+    )
     repository = f"approved/large/{release['digest']}"
     fetch = f"0032want {service.commit_of(repository)}\n00000009done\n"
 

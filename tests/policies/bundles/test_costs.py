@@ -19,7 +19,7 @@ from marketplace.decisions.approval import approve
 from marketplace.decisions.revocation import revoke
 from marketplace.marketplaces.marketplaces import create_marketplace
 from marketplace.models import Review, ServedCopy
-from marketplace.review import comparison
+from marketplace.review import attention, comparison
 from policies.bundles import compile as compiler
 from policies.bundles import contents, parts, retention, signing, trees
 from policies.bundles.exports import agentless_settings
@@ -28,7 +28,7 @@ from policies.fleet import downloads
 from policies.groups.groups import create_group
 from policies.models import Bundle, HostGroup, Part, PartTree
 from tests.marketplace.repos import FETCH, make_release
-from tests.marketplace.reviewing import approved
+from tests.marketplace.reviewing import add_rule, approved
 from tests.policies.fake_host import FakeHost, load
 from tests.policies.publishing import GUARD, delivered, publish, served_digest
 
@@ -201,3 +201,25 @@ def test_groups_share_all_but_their_own_policy():
     before = Part.objects.count()
     publish(create_group(CLI, "another"), blocked=["something"])
     assert Part.objects.count() == before + 1 and len(delivered().row.signed) < 1500
+
+
+def test_a_rule_that_covers_many_releases_flags_them_in_steps(monkeypatch, run_jobs):
+    monkeypatch.setattr(attention, "FLAGS_PER_STEP", 2)
+    for number in range(5):
+        approved(f"mod-{number}", body=FETCH)
+    add_rule("forbid", "host")
+    assert Review.objects.exclude(attention="").count() == 2
+    run_jobs()
+    assert Review.objects.exclude(attention="").count() == 5
+
+
+def test_a_revocation_is_published_though_compiling_breaks_the_transaction():
+    release = approved("audit")
+    publish(required=["audit@approved"])
+
+    def fail(*_):
+        connection.cursor().execute("SELECT no_such_column")
+
+    with mock.patch.object(compiler, "managed_settings", fail):
+        revoke(CLI, release, "It leaks.")
+    assert not delivered().digests("audit@approved") and "no_such_column" in HostGroup.default().publish_error
