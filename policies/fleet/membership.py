@@ -8,7 +8,6 @@ from django.utils import timezone
 from governance.audit.log import Actor, record, save_changes
 from governance.errors import Conflict
 from governance.events import Event
-from governance.keys import hash_token
 from governance.write_lock import exclusive
 from marketplace.models import Revocation
 from policies.fleet import feed
@@ -38,12 +37,12 @@ def cut_off(actor: Actor, host: Host) -> None:
 
 
 @exclusive()
-def uninstall(token: str) -> bool:
+def uninstall(token_hash: str) -> bool:
     """Notes that the host with this token has removed its policy. Returns whether the token still had access.
 
     A host whose access was revoked is heard too, or it would count as enforcing its last policy for ever.
     """
-    host = Host.with_deleted.filter(token_hash=hash_token(token), uninstalled_at=None).first()
+    host = Host.with_deleted.filter(token_hash=token_hash, uninstalled_at=None).first()
     if not host:
         return False
     had_access, now = not host.cut_off_at, timezone.now()

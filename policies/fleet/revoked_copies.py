@@ -7,6 +7,7 @@ from django.db.models import Q
 
 from marketplace.models import Release, Revocation, ServedCopy
 from policies.models import LoadRecord
+from policies.models.hosts import UNUSUAL_RECORD
 from scanner.packaging.served_digest import served_digest
 
 # By release digest. A release never changes, and its list of files is slow to read.
@@ -33,7 +34,9 @@ class RevokedCopies:
     def ran(self) -> Q:
         """Matches the records of one of these copies running."""
         name = self.revocation.plugin.name
-        named = Q(plugin_id__iexact=name) | Q(plugin_id__istartswith=f"{name}@") | Q(other_name__iexact=name)
+        # A subquery, so that the rest can be answered from the inventory's index, which lacks `other_name`.
+        renamed = LoadRecord.objects.filter(UNUSUAL_RECORD, other_name__iexact=name).values("pk")
+        named = Q(plugin_id__iexact=name) | Q(plugin_id__istartswith=f"{name}@") | Q(pk__in=renamed)
         if self.revocation.release_id:
             named &= Q(version__in=[version for _, version in self._served])
         elif self.revocation.lifted_at:

@@ -18,6 +18,7 @@ from agent.protocol.bundle import MAX_ANSWER_BYTES, Assignment
 from agent.protocol.parts import MAX_PARTS_ASKED
 from agent.protocol.report import Record, clean_receipt, clean_text
 from governance.errors import Refused, TooLarge
+from governance.keys import hash_token
 from governance.site import git_url
 from governance.web.failures import error_body
 from governance.web.http import View, credentials, read_body
@@ -146,7 +147,7 @@ def evidence(request: HttpRequest) -> HttpResponse:
 
 @endpoint("POST")
 def leave(request: HttpRequest) -> HttpResponse:
-    if not membership.uninstall(_bearer(request)):
+    if not membership.uninstall(hash_token(_bearer(request))):
         raise PermissionDenied("This host had no access left, or is not known here.")
     return JsonResponse({})
 

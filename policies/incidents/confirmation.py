@@ -1,9 +1,12 @@
 """Each host's status in an incident, and the counts. Every page, export, metric and webhook takes them from here."""
 
+from bisect import bisect_right
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import cache
-from typing import Any
+from itertools import compress
+from operator import itemgetter
+from typing import Any, NamedTuple
 
 from django.db import models
 from django.db.models import Case, Count, Exists, F, OuterRef, Q, QuerySet, Value, When
@@ -26,8 +29,9 @@ class IncidentStatus(models.TextChoices):
 
 
 SETTLED = (IncidentStatus.CONFIRMED, IncidentStatus.CLOSED)
+_WEAKNESSES = (IncidentStatus.OVERRIDDEN, IncidentStatus.UNPROTECTED)  # each is also a field of `Host`
 # Holding the right bundle counts only on such a host. One that went silent or lost access keeps its last bundle.
-_ENFORCES = Q(overridden=False, unprotected=False, uninstalled_at=None)
+_ENFORCES = Q(uninstalled_at=None, **{status.value: False for status in _WEAKNESSES})
 
 
 class Tally(dict[str, int]):
@@ -42,14 +46,13 @@ class Tally(dict[str, int]):
         return self.hosts - sum(self[status] for status in SETTLED)
 
 
-def obstacle() -> Case:
+def _obstacle() -> Case:
     """The status of a host that is neither confirmed nor closed. The first case that holds is the one."""
     cases = {
         IncidentStatus.UNINSTALLED: Q(uninstalled_at__isnull=False),
         IncidentStatus.CUT_OFF: Q(cut_off_at__isnull=False),
         IncidentStatus.SILENT: is_silent(),
-        IncidentStatus.OVERRIDDEN: Q(overridden=True),
-        IncidentStatus.UNPROTECTED: Q(unprotected=True),
+        **{status: Q(**{status.value: True}) for status in _WEAKNESSES},
     }
     whens = (When(holds, then=Value(status.value)) for status, holds in cases.items())
     return Case(*whens, default=Value(IncidentStatus.BEHIND.value))
@@ -82,47 +85,81 @@ def hosts_of(revocation: Revocation) -> QuerySet[Any]:
         standing=Case(
             When(_ENFORCES & Exists(published), then=Value(IncidentStatus.CONFIRMED.value)),
             When(pk__in=closures_of(revocation).values("host"), then=Value(IncidentStatus.CLOSED.value)),
-            default=obstacle(),
+            default=_obstacle(),
         )
     )
+
+
+class _Alike(NamedTuple):
+    """What decides a host's status in every incident, so that hosts which share it are counted together."""
+
+    obstacle: str
+    confirmed: frozenset[int]  # the ids of the revocations that it has confirmed
+    last_incident: int | None = None
+    also_in: tuple[int, ...] = ()  # later incidents, of code that it once ran
+    closed: tuple[tuple[int, int], ...] = ()  # ranges of incidents
+
+    def status_in(self, incident: int) -> str | None:
+        if self.last_incident is not None and self.last_incident < incident and incident not in self.also_in:
+            return None
+        if incident in self.confirmed:
+            return "confirmed"
+        return "closed" if self.closed and any(low <= incident <= high for low, high in self.closed) else self.obstacle
 
 
 def tallies(revocations: Iterable[Revocation]) -> dict[int, Tally]:
     """Counts `hosts_of` by status for each revocation's id, with one pass over the hosts however many there are."""
     by_id = {revocation.pk: revocation for revocation in revocations}
     result = {pk: Tally(dict.fromkeys(IncidentStatus.values, 0)) for pk in by_id}
-    if not by_id:
-        return {}
+    counts: Counter[_Alike] = Counter()
+    for alike, count in _hosts_alike(by_id) if by_id else ():
+        counts[alike] += count
+    for alike, count in counts.items():
+        for pk, tally in result.items():
+            if status := alike.status_in(pk):
+                tally[status] += count
+    return result
+
+
+def _hosts_alike(revocations: dict[int, Revocation]) -> Iterator[tuple[_Alike, int]]:
     needed: dict[int | None, list[tuple[int, int]]] = defaultdict(list)
-    publications = PublishedRevocation.objects.filter(revocation__gte=min(by_id), revocation__lte=max(by_id))
-    for pk, group, serial in publications.values_list("revocation", "group", "serial"):
-        needed[group].append((pk, serial))
+    publications = PublishedRevocation.objects.filter(
+        revocation__gte=min(revocations), revocation__lte=max(revocations)
+    )
+    for pk, group, serial in publications.order_by("serial").values_list("revocation", "group", "serial"):
+        needed[group].append((serial, pk))
 
     @cache
+    def earliest(group: int | None, count: int) -> frozenset[int]:
+        return frozenset(pk for _, pk in needed[group][:count])
+
     def carried(group: int | None, held: int) -> frozenset[int]:
-        return frozenset(pk for pk, serial in needed.get(group, ()) if serial <= held)
+        return earliest(group, bisect_right(needed[group], held, key=itemgetter(0)))
 
-    ran, closed = _former_hosts_incidents(by_id), defaultdict(list)
-    for host, *covered in closures_in_force().values_list("host", "first_incident", "last_incident"):
-        closed[host].append(tuple(covered))
-    # Hosts that are alike are counted by the database. One with a closure or a past is told apart by its id.
-    apart = Case(When(Q(pk__in=closures_in_force().values("host")) | Q(pk__in=ran), then="pk"))
-    rows = Host.with_deleted.order_by().annotate(apart=apart, obstacle=obstacle(), enforces=_ENFORCES)
-    fields = ("apart", "obstacle", "enforces", "confirmed_group", "confirmed_serial", "last_incident")
-    alike: Counter[tuple[str, frozenset[int], int | None, tuple[int, ...], tuple[tuple[int, ...], ...]]] = Counter()
-    for host, status, enforces, group, serial, last, count in rows.values_list(*fields).annotate(count=Count("pk")):
+    # Nearly all hosts are in the fleet with no closure. Grouping those by plain columns is much the quickest.
+    with_closure = closures_in_force().values("host")
+    hosts, bundle = Host.with_deleted.order_by(), ("confirmed_group", "confirmed_serial")
+    plain = (
+        hosts.filter(last_incident=None)
+        .exclude(pk__in=with_closure)
+        .values_list(*bundle, *(status.value for status in _WEAKNESSES))
+    )
+    for group, serial, *flags, count, silent in plain.annotate(Count("pk"), silent=Count("pk", filter=is_silent())):
+        confirmed = frozenset() if any(flags) else carried(group, serial)
+        yield _Alike(IncidentStatus.SILENT.value, confirmed), silent
+        yield _Alike(next(compress(_WEAKNESSES, flags), IncidentStatus.BEHIND).value, confirmed), count - silent
+
+    ran, closed = _former_hosts_incidents(revocations), defaultdict(list)
+    for host, first, last in closures_in_force().values_list("host", "first_incident", "last_incident"):
+        closed[host].append((first, last))
+    rest = hosts.filter(Q(last_incident__gte=0) | Q(pk__in=with_closure)).annotate(
+        obstacle=_obstacle(), enforces=_ENFORCES
+    )
+    for pk, obstacle, enforces, left, group, serial in rest.values_list(
+        "pk", "obstacle", "enforces", "last_incident", *bundle
+    ):
         confirmed = carried(group, serial) if enforces else frozenset()
-        alike[status, confirmed, last, tuple(ran.get(host, ())), tuple(closed.get(host, ()))] += count
-
-    for (status, confirmed, last, past, ranges), count in alike.items():
-        for pk, tally in result.items():
-            if last is not None and last < pk and pk not in past:
-                continue
-            if pk in confirmed:
-                tally["confirmed"] += count
-            else:
-                tally["closed" if ranges and any(low <= pk <= high for low, high in ranges) else status] += count
-    return result
+        yield _Alike(obstacle, confirmed, left, tuple(ran.get(pk, ())), tuple(closed.get(pk, ()))), 1
 
 
 def _former_hosts_incidents(revocations: dict[int, Revocation]) -> dict[int, list[int]]:

@@ -69,8 +69,8 @@ class Exposure:
 
     def leftovers(self) -> dict[str, int]:
         """Returns on how many hosts revoked files remain, and on how many its servers may still run."""
-        hosts = hosts_of(self.revocation).exclude(leftover_files="", leftover_servers="")
-        return hosts.aggregate(**{name: Count("pk", filter=holds) for name, holds in self._remains.items()})
+        hosts = hosts_of(self.revocation)
+        return {name: hosts.filter(holds).count() for name, holds in self._remains.items()}
 
     def windows(self, host_ids: list[int]) -> dict[int, list[dict[str, Any]]]:
         """Returns, by host, each user's window: from the start of their first run to the end of their last."""

@@ -119,6 +119,10 @@ class Host(models.Model):
 
     class Meta:
         ordering = ["name", "id"]
+        indexes = [
+            models.Index(fields=["id"], condition=~models.Q(leftover_files=""), name="hosts_with_revoked_files"),
+            models.Index(fields=["id"], condition=~models.Q(leftover_servers=""), name="hosts_with_revoked_servers"),
+        ]
 
     def __str__(self) -> str:
         return self.name

@@ -142,6 +142,24 @@ def test_a_revocation_is_followed_live_until_the_host_confirms(demo, boss):
     assert "branch-status" not in demo.offered_to_agent()
 
 
+def test_an_uninstalled_host_is_closed_and_a_page_without_its_server_is_stale(chromium, demo, boss, tmp_path):
+    token = demo.api("enrollment-tokens/", {})["token"]
+    for command in (["enroll", demo.url, "--token", token, "--no-service", "--name", "retired"], ["uninstall"]):
+        demo.run("modgate-agent", "--root", str(tmp_path), *command)
+    admin = Person(chromium, demo, storage_state=boss.page.context.storage_state())
+    admin.visit("/")
+    admin.follow("not yet confirmed by every host")
+    admin.follow("branch-status")
+    admin.sees("1 of 2 hosts confirmed, 1 outstanding")
+    admin.follow("Close outstanding hosts")
+    admin.fill("Reason", "Wiped and returned.")
+    admin.press("Close")
+    admin.sees("1 of 2 hosts confirmed, 1 closed")
+    for offline, label in [(True, "Stale"), (False, "Live")]:
+        admin.page.context.set_offline(offline)
+        expect(admin.page.locator("#live")).to_contain_text(label)
+
+
 def test_every_page_in_the_menu_fits_a_narrow_dark_screen(chromium, demo, boss):
     screen = {"viewport": {"width": 380, "height": 800}, "color_scheme": "dark"}
     phone = Person(chromium, demo, storage_state=boss.page.context.storage_state(), **screen)

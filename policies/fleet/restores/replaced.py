@@ -34,6 +34,7 @@ class Replaced:
     bundles: list[tuple[Any, bool, int, Terms]] = field(default_factory=list)  # group, is the candidate, serial
     revocations: Terms = field(default_factory=Terms)
     hosts: set[str] = field(default_factory=set)
+    uninstalled: set[str] = field(default_factory=set)
     enrollment_tokens: set[str] = field(default_factory=set)
     tokens: set[str] = field(default_factory=set)
     users: set[tuple[str, Any]] = field(default_factory=set)
@@ -63,6 +64,7 @@ def read() -> Replaced:
         revoked_plugins=column("revoked plugins", Revocation.objects.of_whole_plugins(), "plugin__name"),
     )
     found.hosts = column("hosts", Host._base_manager.exclude(cut_off_at=None), "token_hash")
+    found.uninstalled = column("uninstalls", Host._base_manager.exclude(uninstalled_at=None), "token_hash")
     found.enrollment_tokens = column("enrolment tokens", EnrollmentToken.objects.exclude(revoked_at=None), "token_hash")
     found.tokens = column("API tokens", Token.objects.exclude(revoked_at=None), "hash")
     found.users = column("users", User.objects.filter(is_active=False), "username", "date_joined")
@@ -105,6 +107,8 @@ def _end_access_again(replaced: Replaced) -> Iterator[str]:
     for host in [host for host in Host.objects.active() if host.token_hash in replaced.hosts]:
         membership.cut_off(SYSTEM, host)
         yield f"Revoked again: the access of the host {host}."
+    for token_hash in replaced.uninstalled:  # or such a host would count as enforcing its last policy
+        membership.uninstall(token_hash)
     for enrolment in EnrollmentToken.objects.filter(revoked_at=None):
         if enrolment.token_hash in replaced.enrollment_tokens:
             enrollment.revoke_token(SYSTEM, enrolment)
