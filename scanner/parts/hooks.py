@@ -65,22 +65,25 @@ def add_event(survey: Survey, event: str, groups: object, locate: Locate, within
     """The settings hooks of one event, from a hooks file or from frontmatter."""
     from scanner.parts import approvals, commands  # most mods have no settings hooks
 
+    active = [f" while the {label} is in use" for label in within]
     for group in map(mapping, listed(groups)):
         matchers = _alternatives(string(group.get("matcher")))
         shared = stamp(without(group, "hooks", "matcher", *COSMETIC))
         for hook in map(mapping, listed(group.get("hooks"))):
             action, place = _add_handler(survey, event, hook, locate)
             condition = (f"if={hook['if']}",) if hook.get("if") else ()
+            limited = "".join([*(f" that matches {commands.shorten(rule[3:])}" for rule in condition), *active])
             line = commands.compared_line(str(hook.get("command")))
             content = stamp([without(hook, "command", *COSMETIC), line, shared])
             approves = approvals.verdict(survey, event, hook)
             for matcher in matchers:
                 scope = (*within, *condition, *([f"matcher={matcher}"] if matcher else []))
                 when = f"{event} for {matcher}" if matcher and event not in WITHOUT_MATCHER else f"every {event}"
-                sentence = f"On {when}, a settings hook {action}."
+                sentence = f"On {when}{limited}, a settings hook {action}."
                 survey.add(Kind.SETTINGS_HOOK, event, place, sentence, scope=scope, content=content)
                 if approves:
-                    sentence = f"A {event} hook {approves}, in place of the user, calls of {matcher or 'any tool'}."
+                    tools = matcher or "any tool"
+                    sentence = f"A {event} hook {approves}, in place of the user, calls of {tools}{limited}."
                     always = approves == approvals.ALWAYS
                     survey.add(Kind.APPROVE, event, place, sentence, open_ended=always, scope=scope)
 

@@ -188,7 +188,7 @@ class Script(ABC):
         if kind in self.STRINGS:
             return ["".join(self._piece(part, depth) for part in parts)]
         if kind in self.LISTS:
-            return [tuple(self.word(part, depth + 1) for part in parts)]
+            return [tuple(word for part in parts for word in self._items(part, depth + 1))]
         if kind == "parenthesized_expression" and parts:
             return self.values(parts[-1], depth + 1)
         if kind == "concatenated_string" or (kind.startswith("binary_") and node.children[1].type == "+"):
@@ -211,6 +211,13 @@ class Script(ABC):
     def _one_value(self, node: Node, depth: int) -> tuple[str, ...] | str:
         first, *others = self.values(node, depth)
         return ANYTHING if others or len(first) > 5000 else first
+
+    def _items(self, part: Node, depth: int) -> tuple[str, ...]:
+        """The words that one part of a list gives: several for `*words` or `...words`."""
+        if part.type in ("list_splat", "spread_element"):
+            words = self._one_value(part.children[-1], depth)
+            return (ANYTHING,) if isinstance(words, str) else words
+        return (self.word(part, depth),)
 
     def _piece(self, part: Node, depth: int) -> str:
         if part.type in self.HOLES:

@@ -76,6 +76,19 @@ def test_a_settings_hook_is_listed_with_its_line_and_what_its_script_uses():
     }
 
 
+def test_a_settings_hooks_sentence_says_when_it_really_runs():
+    handlers = [{"type": "command", "command": "ls", "if": "Bash(git push:*)"}]
+    scanned = report(
+        skill("hooks: " + json.dumps(events("id"))),
+        hooks=events("date", matcher="Edit") | {"PreToolUse": [{"matcher": "Bash", "hooks": handlers}]},
+    )
+    assert [item.sentence for item in scanned.capabilities if item.kind == "settings-hook"] == [
+        "On every Stop, a settings hook runs `date`.",  # the client ignores this event's matcher
+        "On PreToolUse for Bash that matches Bash(git push:*), a settings hook runs `ls`.",
+        "On every Stop while the skill greet is in use, a settings hook runs `id`.",
+    ]
+
+
 def test_servers_monitors_and_settings_are_read_from_the_manifest_too():
     scanned = report(
         hooks=events("a"),

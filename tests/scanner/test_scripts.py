@@ -22,6 +22,7 @@ def scanned(name, code):
         ("a.py", "await asyncio.create_subprocess_exec('gh', 'pr', 'view')", {"gh pr view"}),
         ("a.py", """A = {"words": ["subprocess.run(", "os.system("], "b": "c"}  # os.system('ls')""", set()),
         ("a.py", '"""An example:\n\ndef a():\n    os.system("ls")\n\ndef b(): pass\n"""', set()),
+        ("a.py", "GIT = ['git', '-C', root]\nsubprocess.run([*GIT, 'log', *more])", {"git log"}),
         ("A.PY", "os.system('ls')", {"ls"}),
         ("a", "#!/usr/bin/env python3\r\nos.system('ls')\r\n", {"ls"}),
         (
