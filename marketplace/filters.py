@@ -45,7 +45,7 @@ def _with_capability(rows: QuerySet[Any], field: str, kind: str) -> QuerySet[Any
 
 
 def _unchanged(rows: QuerySet[Any], field: str, value: object) -> QuerySet[Any]:
-    """For a parameter that only qualifies another."""
+    """Return the rows unfiltered, for a parameter that only qualifies another."""
     return rows
 
 
@@ -97,7 +97,7 @@ class ReviewFilter(filters.FilterSet):  # type: ignore[misc]
 
 
 class PluginFilter(filters.FilterSet):  # type: ignore[misc]
-    """For `browsing.catalog_plugins`."""
+    """Filters the rows of `browsing.catalog_plugins`."""
 
     q = filters.CharFilter(method="mentions", label="Search")
     marketplace = marketplace_filter(field_name="listings__marketplace", method="listed_in", label="Listed in")
@@ -110,7 +110,10 @@ class PluginFilter(filters.FilterSet):  # type: ignore[misc]
         fields = ["name"]
 
     def mentions(self, plugins: QuerySet[Plugin], field: str, text: str) -> QuerySet[Plugin]:
-        """In the words that the catalog shows, which for an approved plugin are not its author's newest."""
+        """Return the plugins whose name or shown description has the text.
+
+        An approved plugin shows its approved release's description, so a pending update's words do not match.
+        """
         listed = ServedCopy.objects.filter(review__release__in=Listing.objects.values("release"))
         in_approved_words = Q(pk__in=listed.filter(description__icontains=text).values("review__plugin"))
         in_newest_words = Q(approved=False, description__icontains=text)

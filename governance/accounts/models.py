@@ -43,14 +43,14 @@ class User(auth.AbstractUser):
 
     @property
     def has_password_link(self) -> bool:
-        """Whether a password link of theirs still works. Signing in ends it, as does using it."""
+        """Return whether the user has a password link that still works. Signing in ends it, as does using it."""
         made = self.password_link_at
         if made is None or (self.last_login and self.last_login > made):
             return False
         return (timezone.now() - made).total_seconds() < settings.PASSWORD_RESET_TIMEOUT
 
     def get_session_auth_hash(self) -> str:
-        """Django signs out a session that holds another value than this, which follows the password and the epoch."""
+        """Return a hash of the password and `session_epoch`. Django ends each session that holds an older one."""
         of_password = super().get_session_auth_hash()
         if not self.session_epoch:
             return of_password

@@ -20,5 +20,5 @@ EVERYONE: Roles = STAFF | {Role.DEVELOPER}
 
 
 def covers(held: str, wanted: str) -> bool:
-    """Whether someone with the `held` role may do all that the `wanted` role may."""
+    """Return whether the `held` role may do all that the `wanted` role may."""
     return held in (Role.ADMIN, wanted) or wanted == Role.DEVELOPER

@@ -40,7 +40,7 @@ class AccountAdapter(DefaultAccountAdapter):  # type: ignore[misc]
 
 
 def keep_this_session(request: HttpRequest, user: User) -> None:
-    """After `user`'s sessions have ended, keep the one in which they asked for that, if they did."""
+    """Keep this browser signed in, if it is the one in which `user` has just ended their own sessions."""
     if request.user == user:
         update_session_auth_hash(request, user)
 

@@ -47,7 +47,7 @@ class SsoAdapter(DefaultSocialAccountAdapter):  # type: ignore[misc]
 
 
 def needs_provider(view: Callable[..., HttpResponse]) -> Callable[..., HttpResponse]:
-    """allauth lets a failure to read the provider's configuration escape as a server error."""
+    """Return the view with a 502 page for a provider that cannot be reached, where allauth would give a 500."""
 
     @wraps(view)
     def guarded(request: HttpRequest, provider_id: str) -> HttpResponse:

@@ -22,7 +22,7 @@ MAX_DAYS = 366
 def issue(
     actor: Actor, owner: User, *, name: str, role: str, days: int = DEFAULT_DAYS, read_only: bool = False
 ) -> tuple[Token, str]:
-    """A new token and its secret, which cannot be shown again."""
+    """Return a new token and its secret, which cannot be shown again."""
     if not 1 <= days <= MAX_DAYS:
         raise Refused(f"A token lasts from 1 to {MAX_DAYS} days.")
     parent = actor.token if isinstance(actor, User) else None
@@ -30,8 +30,8 @@ def issue(
         if not covers(held, role):
             raise Refused(f"The {held} role cannot issue a token with the {role} role.")
     expires_at = timezone.now() + timedelta(days=days)
-    if parent:  # or a leaked token could renew itself for ever
-        if Token.objects.get(pk=parent.pk).revoked_at:  # since this request was let in
+    if parent:  # it must not outlive its parent, or a leaked token could renew itself for ever
+        if Token.objects.get(pk=parent.pk).revoked_at:  # it may have been revoked while we waited for the lock
             raise Refused("This token has been revoked.")
         expires_at = min(expires_at, parent.expires_at)
     secret, hashed = keys.new_token("mgt")
@@ -43,7 +43,7 @@ def issue(
 
 @exclusive()
 def revoke(actor: Actor, token: Token) -> None:
-    """End it and every token that was made with it, or whoever stole it would keep one of those."""
+    """Revoke the token and every token that was made with it, so that a thief cannot keep one of those."""
     if isinstance(actor, User) and actor.pk != token.owner_id and not actor.has_role(ADMINS):
         raise PermissionDenied("Only an admin can revoke another person's token.")
     ended = {token.pk}
@@ -56,7 +56,7 @@ def revoke(actor: Actor, token: Token) -> None:
 
 
 def authenticate(secret: str) -> User | None:
-    """The owner of a live token, narrowed to that token's scope."""
+    """Return the owner of a live token, narrowed to that token's scope, or None."""
     now = timezone.now()
     live = Token.objects.filter(revoked_at=None, expires_at__gt=now, owner__is_active=True)
     token = live.select_related("owner").filter(hash=keys.hash_token(secret)).first()

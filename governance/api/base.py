@@ -38,20 +38,20 @@ class ApiViewSet(GenericViewSet[Any]):
         return _without_unknown_fields(super().get_serializer(*args, **kwargs))
 
     def parsed(self, serializer_class: type[BaseSerializer[Any]], **options: Any) -> dict[str, Any]:
-        """The request's body, validated."""
+        """Return the request's body, validated."""
         serializer = serializer_class(data=self.request.data, context=self.get_serializer_context(), **options)
         _without_unknown_fields(serializer).is_valid(raise_exception=True)
         return dict(serializer.validated_data)
 
     def query(self, serializer_class: type[Serializer[Any]]) -> dict[str, Any]:
-        """The query string, validated."""
+        """Return the query string, validated."""
         serializer = serializer_class(data=self.request.query_params)
         serializer.is_valid(raise_exception=True)
         return dict(serializer.validated_data)
 
 
 def _without_unknown_fields(serializer: BaseSerializer[Any]) -> BaseSerializer[Any]:
-    """DRF ignores them, so a misspelt setting would seem to have been saved."""
+    """Refuse fields that the serializer does not know. DRF ignores them, so a misspelt one would seem saved."""
     sent = getattr(serializer, "initial_data", None)
     if isinstance(sent, Mapping) and isinstance(serializer, Serializer):
         unknown = sorted(set(sent) - set(serializer.fields))

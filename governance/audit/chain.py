@@ -19,7 +19,10 @@ class Verdict(NamedTuple):
 
 
 def verify(anchor: str = "") -> Verdict:
-    """Walk the chain. `anchor` is a hash kept elsewhere; with it, a log that was cut back whole is caught too."""
+    """Return the verdict on the whole chain.
+
+    `anchor` is a hash kept elsewhere, such as in a SIEM. It shows when the database was put back to an earlier moment.
+    """
     head = Installation.load().audit_head  # read first: events may be added while we walk
     unseen = {head, anchor} - {""}
     count, previous = 0, ""

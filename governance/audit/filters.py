@@ -38,7 +38,10 @@ class AuditFilter(filters.FilterSet):  # type: ignore[misc]
         return events.filter(found)
 
     def of_action(self, events: QuerySet[AuditEvent], field: str, text: str) -> QuerySet[AuditEvent]:
-        """`token.` finds what starts so, and leaves `enrollment_token.create` out. `Approve` is looked for anywhere."""
+        """Return the events whose action starts with the text or, if no action does, contains it.
+
+        So `token.` leaves out `enrollment_token.create`, and `Approve` finds `release.approve`.
+        """
         text = text.lower().replace(" ", "_")
         if any(name.startswith(text) for name in Event):
             return events.filter(action__startswith=text)

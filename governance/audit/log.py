@@ -56,7 +56,7 @@ def save_changes(actor: Actor, action: Event, instance: models.Model, changes: M
     is_new = instance._state.adding
     before = {}
     if not is_new:
-        instance.refresh_from_db()  # a form may have written to it already, and another request to its row
+        instance.refresh_from_db()  # a form may have changed the instance, or another request its row
         before = {name: getattr(instance, name) for name in changes if getattr(instance, name) != changes[name]}
         if not before:
             return False

@@ -49,7 +49,7 @@ class AuditEvent(models.Model):
         return dict(json.loads(self.after_json))
 
     def compute_hash(self) -> str:
-        """Keyed, so that someone who can write to the database alone cannot forge a chain."""
+        """Return the event's HMAC. Its key is outside the database, so write access there cannot forge a chain."""
         who = [self.previous, self.at.astimezone(UTC).isoformat(), self.actor, self.token]
         what = [self.action, self.target_type, self.target_id, self.target, self.before_json, self.after_json]
         return hmac.new(keys.key("audit"), json.dumps(who + what).encode(), "sha256").hexdigest()

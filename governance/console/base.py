@@ -91,7 +91,7 @@ class ConsoleView(ContextMixin, View):
 
 
 def csrf_failure(request: HttpRequest, reason: str = "") -> HttpResponse:
-    """A browser whose cookies were cleared has lost its CSRF token with its session, and only needs to sign in."""
+    """Return the sign-in page to a browser whose cookies were cleared, and a refusal to any other."""
     view_class = getattr(request.resolver_match and request.resolver_match.func, "view_class", object)
     if issubclass(view_class, ConsoleView) and not request.user.is_authenticated:
         return to_sign_in(request)
@@ -103,7 +103,7 @@ class Page(ConsoleView, TemplateView):
 
 
 class Action(ConsoleView):
-    """A button's address."""
+    """The view that a button posts to."""
 
     def perform(self) -> str | HttpResponse | None:
         """Call the service. Returns where to go next, a response, or None to go back."""
@@ -205,7 +205,9 @@ class ListPage(Page):
         empty = "Nothing matches these filters." if filtered else self.empty
         self.table = self.table_class(self.get_table_data(rows), empty_text=empty)
         RequestConfig(request, paginate=False).configure(self.table)
-        if request.GET.get("export") == "csv" and self.filterset.is_valid():  # or the page says what is wrong
+        if (
+            request.GET.get("export") == "csv" and self.filterset.is_valid()
+        ):  # a bad filter gets the page, with its error
             return cast(HttpResponse, csv_response(self.title, self.table.export_rows()))
         self.table.show_page(request.GET.get("page"), self.per_page)
         return super().get(request, *args, **kwargs)

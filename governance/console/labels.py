@@ -19,7 +19,7 @@ _TONE_OF = {word: tone for tone, words in _TONES.items() for word in words.split
 
 
 def badge(text: object, tone: str = "") -> str:
-    """A state as a coloured label. `tone` is good, wait, bad, info or plain; well-known states have their own."""
+    """Return a coloured label. `tone` is good, wait, bad, info or plain; well-known states have their own."""
     return format_html('<span class="badge tone-{}">{}</span>', tone or _TONE_OF.get(str(text).lower(), "plain"), text)
 
 

@@ -14,8 +14,6 @@ from governance.web.ordering import in_stable_order
 
 
 class Table(tables.Table):  # type: ignore[misc]
-    is_stacked = False  # on a phone, each row is a card, so that its last cells are not off screen
-
     def show_page(self, number: str | None, per_page: int) -> None:
         if isinstance(self.data.data, QuerySet):
             self.data.data = in_stable_order(self.data.data)
@@ -23,7 +21,7 @@ class Table(tables.Table):  # type: ignore[misc]
         self.page = self.paginator.get_page(number)
 
     def export_rows(self) -> Iterator[list[Any]]:
-        """The header, then every row, read in chunks so that memory stays flat."""
+        """Yield the header, then every row. They are read in chunks, so that memory stays flat."""
         columns = [column for column in self.columns.iterall() if not column.column.exclude_from_export]
         yield [column.header for column in columns]
         source = self.data.data

@@ -48,8 +48,6 @@ class DeliveryTable(Table):
         "{% post_button url 'Resend' 'btn-sm' %}{% endif %}"
     )
 
-    is_stacked = True
-
 
 class WebhookForm(forms.ModelForm[Webhook]):
     url = forms.CharField(label="Address", help_text="Stored encrypted, and never shown again.")

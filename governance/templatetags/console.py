@@ -20,7 +20,7 @@ def post_button(context: RequestContext, url: str, label: str, style: str = "", 
 
 @register.inclusion_tag("console/fields.html")
 def render_form(form: forms.BaseForm) -> dict[str, Any]:
-    """A form's errors and fields, without the surrounding element or a button."""
+    """Render a form's errors and fields, without the surrounding element or a button."""
     return {"form": form}
 
 

@@ -36,7 +36,7 @@ def add(actor: Actor, fields: Mapping[str, Any]) -> tuple[Webhook, str]:
 
 @exclusive()
 def update(actor: Actor, webhook: Webhook, fields: Mapping[str, Any]) -> None:
-    """An empty `url` keeps the stored address. An empty `auth_secret` removes the authorisation header."""
+    """Change a webhook. An empty `url` keeps its address, and an empty `auth_secret` removes that header."""
     webhook.refresh_from_db()
     changes = _stored(fields) | (_address(fields["url"]) if fields.get("url") else {})
     # Otherwise any admin could read the stored value, by pointing the webhook at a server of their own.

@@ -17,7 +17,7 @@ class MarketplaceField(serializers.SlugRelatedField[Marketplace]):
 
 
 class ReachField(serializers.ChoiceField):
-    """Stored as a rank, shown by name."""
+    """A reach, which is stored as a rank and shown by name."""
 
     def __init__(self, **options: Any) -> None:
         super().__init__([reach.value for reach in Reach], read_only=True, **options)
@@ -35,7 +35,7 @@ class InMarketplaceSerializer(serializers.Serializer[Any]):
     marketplace = MarketplaceField(required=False, help_text="The default marketplace when left out.")
 
     def validate(self, attrs: dict[str, Any]) -> dict[str, Any]:
-        """Lists name the marketplace in the query. A decision sent that way must not land in the default one."""
+        """Refuse `?marketplace=` on a decision: lists take it there, but a decision would use the default one."""
         request = self.context.get("request")
         if "marketplace" not in attrs and request and (name := request.query_params.get("marketplace")):
             attrs["marketplace"] = self.fields["marketplace"].run_validation(name)

@@ -41,8 +41,6 @@ class CatalogTable(Table):
     reach = ReachColumn(accessor="offered_reach")
     install = tables.Column("Get it", empty_values=(), orderable=False)
 
-    is_stacked = True
-
     def value_name(self, value: str) -> str:
         return value
 
@@ -107,7 +105,7 @@ class PluginPage(Page):
             listings=listings,
             footprint=grouped(report.capabilities),
             readme=render_readme(readme_for(self.actor, plugin, release)),
-            wish=visible_requests(self.actor).filter(plugins=plugin, requesters__user=self.actor).first(),
+            asked=visible_requests(self.actor).filter(plugins=plugin, requesters__user=self.actor).first(),
             is_staff=is_staff,
             is_admin=self.actor.has_role(ADMINS),
             releases=HistoryTable(list(history), orderable=False),

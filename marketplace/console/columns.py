@@ -21,7 +21,7 @@ class ReachColumn(tables.Column):  # type: ignore[misc]
 
     @staticmethod
     def _reach(value: int | str) -> Reach:
-        """The table hands over a model field's label, and an annotation's number."""
+        """Return the reach, from a model field's label or an annotation's rank."""
         return Reach(value) if isinstance(value, str) else list(Reach)[value]
 
 
@@ -34,7 +34,7 @@ class MarketplaceColumn(tables.Column):  # type: ignore[misc]
 
 
 class StatusColumn(tables.Column):  # type: ignore[misc]
-    """For a release from `with_statuses`: its state in each marketplace."""
+    """Shows a release's state in each marketplace. The rows must come from `with_statuses`."""
 
     def __init__(self) -> None:
         super().__init__("Status", empty_values=(), orderable=False)
@@ -53,7 +53,7 @@ def with_statuses(releases: QuerySet[Release]) -> QuerySet[Release]:
 
 
 class ReleaseColumn(tables.Column):  # type: ignore[misc]
-    """For a row that is a release, or that has a `release` and a `plugin`."""
+    """Links to a release. A row is a release, or has a `release` and a `plugin`."""
 
     def render(self, record: Any) -> str:
         release = record if isinstance(record, Release) else record.release

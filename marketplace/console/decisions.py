@@ -44,7 +44,7 @@ DRAFT = "decision_draft"  # in the session: what was typed for a decision when a
 
 
 class DecisionForm(forms.Form):
-    """Whatever any of the buttons sends. The services say which parts they need."""
+    """The fields of all the page's forms. Each service checks those that it needs."""
 
     action = forms.CharField()
     reason = forms.CharField(required=False)
@@ -128,7 +128,10 @@ class DecidingPage(AboutRelease):
         return f"{here}#comments"
 
     def _check_page_is_current(self, action: str) -> None:
-        """For example, a second Roll back from a page that was opened before the first would go two releases back."""
+        """Raise StalePage if what the button overwrites has changed since its page was opened.
+
+        For example, a second Roll back from a page that was opened before the first would go two releases back.
+        """
         if action in OVERWRITES:
             name, what = OVERWRITES[action]
             present = self._seen()[name]

@@ -54,7 +54,7 @@ GROUPS = {
 
 
 def name_kinds(field: forms.Field, blank: str) -> None:
-    """Only the labels change. The kinds that occur only in a diff are left out, since no release has them."""
+    """Give a capability field readable labels, and drop the kinds that occur only in a diff."""
     groups = [(heading, [(kind.value, label) for kind, label in kinds.items()]) for heading, kinds in GROUPS.items()]
     field.widget.choices = [("", blank), *groups]
 

@@ -35,7 +35,7 @@ ERRORS_SHOWN = 5
 
 
 class QueueFilter(ReviewFilter):
-    """The API's filters, less those that the tabs stand for."""
+    """The API's filters, without those that the tabs replace."""
 
     plugin = superseded = attention = status = None
     tab = filters.ChoiceFilter(choices=list(TABS.items()), method=lambda rows, *_: rows, widget=forms.HiddenInput)

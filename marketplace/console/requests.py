@@ -31,8 +31,6 @@ class RequestTable(Table):
     answer = tables.TemplateColumn(template_name="marketplace/request_answer.html", orderable=False)
     created_at = TimeColumn("Asked")
 
-    is_stacked = True
-
     def value_subject(self, value: str) -> str:
         return value
 
@@ -121,11 +119,11 @@ class NewRequestPage(FormPage):
         return super().get_context_data(plugin=plugin, **kwargs)
 
     def perform(self, form: RequestForm) -> str:
-        wish = answers.request_plugin(self.actor, **form.cleaned_data)
-        if wish.state == PluginRequest.State.OPEN:
-            messages.success(self.request, f"You have asked for {wish}. The answer will appear here.")
+        asked = answers.request_plugin(self.actor, **form.cleaned_data)
+        if asked.state == PluginRequest.State.OPEN:
+            messages.success(self.request, f"You have asked for {asked}. The answer will appear here.")
         else:
-            messages.info(self.request, wish.answer)
+            messages.info(self.request, asked.answer)
         return reverse("requests")
 
 
@@ -133,9 +131,9 @@ class Decline(Action):
     write_roles = REVIEWERS
 
     def perform(self) -> None:
-        wish = get_object_or_404(PluginRequest, pk=self.kwargs["pk"])
-        answers.decline(self.actor, wish, self.request.POST.get("answer", ""))
-        messages.success(self.request, f"The request for {wish} is declined.")
+        asked = get_object_or_404(PluginRequest, pk=self.kwargs["pk"])
+        answers.decline(self.actor, asked, self.request.POST.get("answer", ""))
+        messages.success(self.request, f"The request for {asked} is declined.")
 
 
 urlpatterns = [

@@ -25,7 +25,7 @@ class AboutRelease(Page):
 
     @cached_property
     def review(self) -> Review:
-        """Unsaved where the release has not been submitted, since looking changes nothing."""
+        """Return the release's review in the chosen marketplace. If it has none, this one is not saved."""
         name = self.request.GET.get("marketplace") or DEFAULT_MARKETPLACE
         marketplace = next((marketplace for marketplace in self.marketplaces if marketplace.name == name), None)
         if marketplace is None:
@@ -38,7 +38,7 @@ class AboutRelease(Page):
 
     @cached_property
     def baseline(self) -> Release | None:
-        """The last release that a person approved, unless `against` names another of the same plugin."""
+        """Return the release that `?against=` names, or else the last one that a person approved."""
         against = self.request.GET.get("against")
         if not against:
             return self.review.baseline

@@ -36,7 +36,7 @@ def create_marketplace(actor: Actor, *, name: str, **settings: Any) -> Marketpla
 
 @changing_catalogs()
 def update_marketplace(actor: Actor, marketplace: Marketplace, **settings: Any) -> bool:
-    """Returns whether anything changed."""
+    """Change a marketplace's settings, and return whether any changed."""
     marketplace.refresh_from_db()
     if settings.pop("name", marketplace.name) != marketplace.name:
         raise Refused("A marketplace cannot be renamed, since hosts know its plugins by that name.")

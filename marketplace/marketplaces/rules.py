@@ -19,7 +19,7 @@ MAX_RULES = 200
 
 @exclusive()
 def add_rule(actor: Actor, marketplace: Marketplace, **fields: str) -> Rule:
-    """Listed releases that a new prohibition covers stay served, and are flagged for another look."""
+    """Return the new rule. If it forbids, the listed releases that it covers stay served, and are flagged."""
     if marketplace.rules.count() >= MAX_RULES:
         raise Refused(f"A marketplace may have {MAX_RULES} rules.")
     rule = Rule()

@@ -36,7 +36,7 @@ class FileDiff:
 
 
 def diff_file(old: bytes, new: bytes) -> FileDiff:
-    """Raises NotShown for a binary or very large file."""
+    """Return the diff of two versions of a file. Raises NotShown for a binary or very large one."""
     old_lines, new_lines = split_lines(old), split_lines(new)
     rows = [
         Row(change, before, after, new_lines[after - 1] if after else old_lines[(before or 0) - 1])
@@ -63,7 +63,7 @@ def _align(old: list[str], new: list[str]) -> Iterator[tuple[Change, int | None,
 def _hunks(rows: list[Row]) -> list[list[Row]]:
     changed = (index for index, row in enumerate(rows) if row.change != "same")
     near = {index + step for index in changed for step in range(-CONTEXT, CONTEXT + 1)}
-    near |= {index + 1 for index in near if index + 2 in near}  # a break would take as much room as one line
+    near |= {index + 1 for index in near if index + 2 in near}  # a gap of one line is shown, not skipped
     hunks: list[list[Row]] = []
     for index, row in enumerate(rows):
         if index in near:

@@ -17,12 +17,12 @@ INVISIBLE = re.compile(
 
 
 def reveal(text: str) -> SafeString:
-    """The text as HTML, with a labelled mark in place of each invisible character."""
+    """Return the text as HTML, with a labelled mark in place of each invisible character."""
     return SafeString(INVISIBLE.sub(_mark, escape(text)))
 
 
 def count_invisible(text: str) -> int:
-    """A leading byte order mark and Windows line endings are how editors save files, so they do not count."""
+    """Return the number of invisible characters, apart from a leading byte order mark and Windows line endings."""
     return len(INVISIBLE.findall(text.removeprefix("\ufeff").replace("\r\n", "\n")))
 
 

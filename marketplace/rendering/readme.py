@@ -50,7 +50,7 @@ def _formatted(text: str) -> str:
 
 
 def _mind_the_time(state: Any, *_: Any) -> bool:
-    """A parser rule that matches nothing, and is tried at every step."""
+    """Stop the parser when its time is up. It is installed as a rule, so that it runs at every step."""
     if time.thread_time() > state.env["deadline"]:
         raise TooIntricate
     return False

@@ -73,7 +73,7 @@ def split_lines(data: bytes) -> list[str]:
 
 
 def highlight(path: str, lines: list[str], budget: Budget | None = None) -> list[SafeString]:
-    """Each line as HTML. What the budget does not cover stays plain; no character is ever left out."""
+    """Return each line as HTML. When the budget runs out, the rest is left uncoloured but whole."""
     rendered: list[list[str]] = [[]]
     for colour, text in _runs(path, [line.removesuffix("\r") for line in lines], budget or Budget()):
         for index, part in enumerate(text.split("\n")):
@@ -93,7 +93,7 @@ def _colour(token: Any) -> str:
 
 
 def _runs(path: str, lines: list[str], budget: Budget) -> Iterator[tuple[str, str]]:
-    """The text in order, as (colour, text)."""
+    """Yield the text in order, as pairs of colour and text."""
     text = "\n".join(lines) + "\n"
     language = LANGUAGES.get(PurePosixPath(path).suffix.lower())
     done = 0

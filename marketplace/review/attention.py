@@ -46,7 +46,7 @@ def _flag_step(reviews: list[Review], reason: str) -> None:
 
 
 def flag_if_unfit(review: Review) -> None:
-    """For a release that has just become the listed one: rules and other plugins may have moved since its approval."""
+    """Flag a newly listed release if it breaks a rule or lacks a dependency, and flag the plugins that it breaks."""
     broken = [found for found in concerns(review) if found.kind == ConcernKind.FORBIDDEN and not found.waiver]
     for sentence in (*unmet_dependencies(review).values(), *(found.sentence for found in broken[:1])):
         flag([review], sentence)
@@ -55,7 +55,7 @@ def flag_if_unfit(review: Review) -> None:
 
 
 def flag_automatic_successors(review: Review) -> None:
-    """For a release that was taken back. Its later updates went unread, and most likely share its fault."""
+    """Flag the automatically approved updates of a release that was taken back, since they may share its fault."""
     siblings = Review.objects.for_lists().filter(marketplace=review.marketplace_id, plugin=review.plugin_id)
     successors = siblings.filter(automatic=True, release_id__gt=review.release_id)
     flag(successors, f"It was approved automatically, and follows {review.release}, which is now {review.shown_state}.")

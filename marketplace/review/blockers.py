@@ -11,12 +11,12 @@ from scanner.report import Severity
 
 
 def blockers(review: Review, together: Collection[Release] = ()) -> list[str]:
-    """`together` are the releases that are being approved in the same step."""
+    """Return a sentence for each thing that stops the approval. `together` are being approved in the same step."""
     return own_blockers(review) + list(unmet_dependencies(review, together).values())
 
 
 def own_blockers(review: Review) -> list[str]:
-    """Those that approving other plugins would not remove."""
+    """Return the blockers that approving other plugins would not remove."""
     sentences = []
     if Revocation.objects.of_whole_plugins().filter(plugin_id=review.plugin_id).exists():
         sentences.append(f"The whole of {review.plugin} is revoked, until an admin reinstates it.")
@@ -33,7 +33,7 @@ def own_blockers(review: Review) -> list[str]:
 
 
 def needs_a_look(review: Review, together: Collection[Release] = ()) -> list[str]:
-    """What a person may accept on the release's own page, but never unseen: in bulk, as a dependency or by rule."""
+    """Return the reasons why a release must be approved on its own page: not in bulk, as a dependency or by rule."""
     baseline = review.baseline
     accepted = {finding_fingerprint(f.rule, f.fingerprint) for f in baseline.scan_report().findings} if baseline else ()
     sentences = [

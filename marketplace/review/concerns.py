@@ -47,7 +47,7 @@ class Concern(NamedTuple):
 
 
 def concerns(review: Review, together: Collection[Release] = ()) -> list[Concern]:
-    """Those that block come first, then the most severe. `together` are being approved in the same step."""
+    """Return the concerns, blocking and severe ones first. `together` are being approved in the same step."""
     report = review.release.scan_report()
     rules = list(review.marketplace.rules.all())
     found = [
@@ -61,7 +61,7 @@ def concerns(review: Review, together: Collection[Release] = ()) -> list[Concern
     waivers = Waiver.objects.filter(
         marketplace_id=review.marketplace_id,
         plugin_id=review.plugin_id,
-        release__source_id=review.release.source_id,  # trust does not pass to a name's next owner
+        release__source_id=review.release.source_id,  # a waiver lapses if another source takes the name
         expires_at__gt=timezone.now(),
     )
     waived = {waiver.fingerprint: waiver for waiver in waivers.order_by("expires_at")}
@@ -70,7 +70,7 @@ def concerns(review: Review, together: Collection[Release] = ()) -> list[Concern
 
 
 def cooled_at(review: Review) -> datetime:
-    """Counted from when we first saw the bytes, since an author chooses a commit's date."""
+    """Return when cooling off ends. It starts when we first saw the bytes, since an author chooses a commit's date."""
     return review.release.created_at + timedelta(hours=review.marketplace.cooling_off_hours)
 
 
@@ -134,7 +134,10 @@ def _cooling_off(review: Review) -> Iterator[Concern]:
 
 
 def _broken_dependents(review: Review, together: Collection[Release]) -> Iterator[Concern]:
-    """It does not block, or a plugin and those that need it could never move to a new major version."""
+    """Yield a concern for each listed plugin whose version range this release does not fit.
+
+    These do not block. Otherwise `core` 2.0 and an `addon` that needs it would each wait for the other.
+    """
     for other, wanted in left_behind(review, together).items() if review.state == State.PENDING else ():
         message = f"{other.release} needs {review.plugin} {wanted}, and will not load beside this release."
         fingerprint = _fingerprint("dependent", other.release.digest, review.release.digest)
@@ -167,7 +170,7 @@ def _lines_of(release: Release, paths: set[str]) -> dict[str, list[str]]:
 
 
 def _statement(lines: list[str], number: int) -> list[str]:
-    """That line and those that it leaves a bracket open for, without their indentation."""
+    """Return that line, and the following ones until its brackets close, without their indentation."""
     statement = []
     depth = 0
     for line in lines[number - 1 : number - 1 + MAX_STATEMENT_LINES]:

@@ -20,7 +20,7 @@ def dependency_names(release: Release) -> list[str]:
 
 
 def unmet_dependencies(review: Review, together: Collection[Release] = ()) -> dict[str, str]:
-    """A sentence for each plugin that is not listed in a version that fits. `together` count as listed."""
+    """Return a sentence for each dependency that is not listed in a fitting version. `together` count as listed."""
     if not (needed := dependency_names(review.release)):
         return {}
     listed = Release.objects.filter(listings__marketplace=review.marketplace_id, plugin__name__in=needed)
@@ -29,7 +29,7 @@ def unmet_dependencies(review: Review, together: Collection[Release] = ()) -> di
     }
     try:
         manifest = json.loads(served_manifest(review.release))
-    except Refused:  # it cannot be served at all, which is said elsewhere
+    except Refused:  # an unreadable manifest has a blocker of its own
         manifest = {}
     unmet = {}
     for name in needed:
@@ -41,7 +41,7 @@ def unmet_dependencies(review: Review, together: Collection[Release] = ()) -> di
 
 
 def dependents(marketplace: Marketplace, plugin: Plugin) -> list[Review]:
-    """The listed releases that need this plugin."""
+    """Return the listed releases that need this plugin."""
     # Narrowed by the capability index, or each approval would read the whole catalog.
     mentions = ReleaseCapability.objects.filter(kind=Kind.PLUGIN, target__startswith=plugin.name)
     if not mentions.exists():  # usually so, and the next query takes longer to plan than a decision's other queries
@@ -58,7 +58,7 @@ def dependents(marketplace: Marketplace, plugin: Plugin) -> list[Review]:
 
 
 def left_behind(review: Review, together: Collection[Release] = ()) -> dict[Review, str]:
-    """The listed releases whose range for this plugin the release does not fit, with that range."""
+    """Return the listed releases whose range for this plugin the release does not fit, each with that range."""
     replaced = {release.plugin_id for release in together}
     ranges = {
         other: _missed_range(json.loads(other.served.manifest), review.release)
@@ -79,7 +79,7 @@ def _missed_range(manifest: dict[str, Any], offered: Release) -> str:
 
 
 def _misses(version: str, wanted: str) -> bool:
-    """False for a range or version that we cannot read: the client has the last word on those."""
+    """Return whether the version is outside the range. One that we cannot read is left to the client."""
     wanted = re.sub(r"(?<=[<>=^~]) ", "", " ".join(wanted.split()))  # npm allows ">= 1.2", and the library does not
     try:
         return not NpmSpec(wanted).match(Version.coerce(version.removeprefix("v").partition("+")[0]))

@@ -74,7 +74,7 @@ def _spellings(kind: str, target: str) -> list[str]:
 
 
 def _homes(kind: str, path: str) -> list[str]:
-    """A path as written, and with `~` for a home folder."""
+    """Return a path as written, and with `~` for a home folder."""
     return [path, HOME.sub("~", path)] if kind in (Kind.READ, Kind.WRITE) else [path]
 
 
@@ -83,7 +83,10 @@ def _matches(pattern: str, text: str) -> bool:
 
 
 def _overlap(pattern: str, target: str) -> bool:
-    """Whether some text fits both. When each has a wildcard, only their fixed beginnings and ends can disagree."""
+    """Return whether some text fits both.
+
+    When each has a wildcard, only their fixed ends can disagree: `api.*` and `*.com` share `api.example.com`.
+    """
     if ANYTHING not in pattern:
         return _matches(target, pattern)
     ours, theirs = pattern.split(ANYTHING), target.split(ANYTHING)

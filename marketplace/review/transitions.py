@@ -13,7 +13,7 @@ from marketplace.review.demand import demand_for
 
 
 def current_review(actor: Actor, release: Release, marketplace: Marketplace | None) -> Review:
-    """The release's review, read afresh, and opened if this marketplace has none yet. Call it under the write lock."""
+    """Return the release's review, read afresh, or open one if there is none. Call it under the write lock."""
     marketplace = marketplace or Marketplace.default()
     reviews = Review.objects.select_related("marketplace", "plugin", "release__plugin")
     if not reviews.filter(release=release, marketplace=marketplace).exists():

@@ -55,7 +55,7 @@ def end_waiver(actor: Actor, waiver: Waiver) -> None:
     waiver.refresh_from_db()
     if waiver.ended:
         raise Conflict("That waiver has already ended.")
-    # Those that it repeats or renews end with it, or the concern would stay waived.
+    # Waivers that this one repeats or renews end with it, or the concern would stay waived.
     others = in_force_beside(waiver).filter(expires_at__lte=waiver.expires_at + RENEWAL) if waiver.active else ()
     for each in [waiver, *others]:
         before = {"expires_at": each.expires_at}

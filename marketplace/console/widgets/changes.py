@@ -58,12 +58,12 @@ def describe(old: Release | None, new: Release, change: FileChange) -> ChangedFi
 
 
 def reading_order(changes: Iterable[FileChange], notes: Notes) -> list[FileChange]:
-    """Code with something to explain first, and prose last."""
+    """Return the changed files, with code that has notes first and prose last."""
     return sorted(changes, key=lambda change: (change.path.lower().endswith(".md"), change.path not in notes.paths))
 
 
 def open_first(release: Release, files: Sequence[ChangedFile], notes: Notes) -> None:
-    """Fill in as many diffs as make a quick page."""
+    """Give the first files their diffs, up to the limits that keep the page quick."""
     chosen: list[ChangedFile] = []
     room = OPEN_BYTES
     for file in files:

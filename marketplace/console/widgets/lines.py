@@ -50,7 +50,7 @@ def file_rows(path: str, lines: list[str], notes: Notes) -> SafeString:
 
 
 def diff_rows(path: str, diff: FileDiff, notes: Notes, address: str, budget: Budget) -> SafeString:
-    """`address` is the page of the whole file, where the line numbers lead."""
+    """Return a diff's table rows. Line numbers link to `address`, the page of the whole file."""
     return mark_safe("".join(_diff_rows(path, diff, notes, escape(address), budget)))
 
 

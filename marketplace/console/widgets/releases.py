@@ -15,12 +15,12 @@ from scanner.report import Reach
 
 
 def reveal(text: object) -> str:
-    """For an author's words, which could otherwise hide or reorder what stands beside them."""
+    """Return an author's text as HTML, with marks for characters that could hide or reorder other text."""
     return invisible.reveal(str(text))
 
 
 def sentence(text: str) -> str:
-    """One of the scanner's, which quotes commands between backticks. A command that holds one is left as it is."""
+    """Return a scanner's sentence as HTML, with its one backticked command, if it has just one, as code."""
     html = invisible.reveal(text)
     return mark_safe(re.sub("`(.*)`", r"<code>\1</code>", html)) if text.count("`") == 2 else html
 
