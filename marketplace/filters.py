@@ -1,5 +1,7 @@
 """Filters that the API and the console's lists share."""
 
+from datetime import timedelta
+from decimal import Decimal
 from typing import Any
 
 import django_filters as filters
@@ -103,7 +105,7 @@ class PluginFilter(filters.FilterSet):  # type: ignore[misc]
     marketplace = marketplace_filter(field_name="listings__marketplace", method="listed_in", label="Listed in")
     listed = filters.BooleanFilter("approved", label="Approved")
     reach = filters.ChoiceFilter("offered_reach", choices=REACHES, method=_at_least, label="Reach at least")
-    capability = filters.ChoiceFilter("offered", choices=KINDS, method=_with_capability, label="Capability")
+    capability = filters.ChoiceFilter(choices=KINDS, method="can", label="Capability")
 
     class Meta:
         model = Plugin
@@ -118,6 +120,12 @@ class PluginFilter(filters.FilterSet):  # type: ignore[misc]
         in_approved_words = Q(pk__in=listed.filter(description__icontains=text).values("review__plugin"))
         in_newest_words = Q(approved=False, description__icontains=text)
         return plugins.filter(Q(name__icontains=text) | in_approved_words | in_newest_words)
+
+    def can(self, plugins: QuerySet[Plugin], field: str, kind: str) -> QuerySet[Plugin]:
+        """Return the plugins with this capability in the release shown, or in one that another marketplace lists."""
+        having = ReleaseCapability.objects.filter(kind=kind).values("release")
+        listed = Listing.objects.filter(release__in=having).values("plugin")
+        return plugins.filter(Q(pk__in=listed) | Q(approved=False, latest__in=having))
 
     def listed_in(self, plugins: QuerySet[Plugin], field: str, marketplace: Marketplace) -> QuerySet[Plugin]:
         return plugins.filter(listings__marketplace=marketplace, listings__release__isnull=False)
@@ -140,6 +148,9 @@ class WaiverFilter(filters.FilterSet):  # type: ignore[misc]
     plugin = filters.CharFilter("plugin__name", label="Plugin")
     marketplace = marketplace_filter()
     active = filters.BooleanFilter(method="is_active", label="Active")
+    expires_within = filters.NumberFilter(
+        method="expiring", min_value=0, max_value=3650, decimal_places=0, label="Expires within (days)"
+    )
 
     class Meta:
         model = Waiver
@@ -147,6 +158,10 @@ class WaiverFilter(filters.FilterSet):  # type: ignore[misc]
 
     def is_active(self, waivers: QuerySet[Waiver], field: str, wanted: bool) -> QuerySet[Waiver]:
         return _either(waivers, Q(expires_at__gt=timezone.now()), wanted)
+
+    def expiring(self, waivers: QuerySet[Waiver], field: str, days: Decimal) -> QuerySet[Waiver]:
+        now = timezone.now()
+        return waivers.filter(ended=False, expires_at__range=(now, now + timedelta(days=int(days))))
 
 
 class RuleFilter(filters.FilterSet):  # type: ignore[misc]

@@ -12,13 +12,15 @@ from django.utils.text import get_text_list
 
 from governance.errors import Refused
 
+NOT_SHOWN = (forms.HiddenInput, forms.PasswordInput)
+
 
 def seen_in(form: forms.BaseForm) -> str:
     """Return the stored values that the form shows, as JSON. It is empty for a form that shows none."""
     stored = {
         name: field.prepare_value(form.get_initial_for_field(field, name))
         for name, field in form.fields.items()
-        if name in form.initial and not field.disabled and not isinstance(field.widget, forms.PasswordInput)
+        if name in form.initial and not field.disabled and not isinstance(field.widget, NOT_SHOWN)
     }
     return json.dumps(stored, default=str) if stored else ""
 

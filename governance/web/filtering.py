@@ -9,6 +9,7 @@ def loosen(filterset: FilterSet, lookup: str) -> None:
 
     So `Eng` finds the groups `eng` and `eng-ci`, while a link with `eng` opens that group alone, even if it is empty.
     """
+    filterset.loose_lookup = lookup  # for filters with a method of their own
     for name, text_filter in filterset.filters.items():
         if isinstance(text_filter, CharFilter) and text_filter.lookup_expr == "exact" and not text_filter.method:
             value = filterset.data.get(name, "").strip()

@@ -51,10 +51,7 @@ class EventTable(Table):
     source = tables.Column(linkify=True, order_by="source__url")
 
     def render_kind(self, record: ScanEvent) -> str:
-        return badge(
-            "new capabilities" if record.kind == Outcome.WIDENED else record.get_kind_display().lower(),
-            TONES.get(record.kind, "wait"),
-        )
+        return badge(record.get_kind_display().lower(), TONES.get(record.kind, "wait"))
 
     def value_kind(self, record: ScanEvent) -> str:
         return record.kind

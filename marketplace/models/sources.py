@@ -162,7 +162,7 @@ class ScanRun(models.Model):
 class Outcome(models.TextChoices):
     NEW = "new"
     UPDATED = "updated"
-    WIDENED = "widened"
+    WIDENED = "widened", "With new capabilities"
     SAME_VERSION = "same-version", "Same version with new bytes"
     REWRITTEN = "history-rewritten", "History rewritten"
     GREW = "report-grew", "Report grew"

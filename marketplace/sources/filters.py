@@ -16,6 +16,7 @@ def listed_sources() -> QuerySet[Source]:
 class SourceFilter(filters.FilterSet):  # type: ignore[misc]
     q = filters.CharFilter(label="Search", method="search", help_text="Part of an address or a plugin's name.")
     parent = filters.NumberFilter(min_value=1, max_value=2**62, decimal_places=0, widget=HiddenInput)
+    added_before = filters.IsoDateTimeFilter("created_at", "lt", widget=HiddenInput)
 
     class Meta:
         model = Source

@@ -210,3 +210,9 @@ def test_the_catalog_is_searched_by_the_words_that_it_shows(console, developer):
     browser = console(developer)
     assert [row["Plugin"] for row in exported(browser, "/catalog/?q=diary")] == ["notes"]
     assert [row["Plugin"] for row in exported(browser, "/catalog/?q=ledger")] == ["unapproved"]
+
+
+def test_the_catalogs_capability_filter_covers_every_marketplaces_release(console, developer):
+    approved()
+    approved(version="1.1.0", body=FETCH, marketplace=Marketplace.objects.create(name="lab"))
+    assert [row["Plugin"] for row in exported(console(developer), "/catalog/?capability=host")] == ["notes"]
