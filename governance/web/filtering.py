@@ -1,5 +1,6 @@
 """Text filters that forgive letter case, and in the console a part of a name."""
 
+from django.db.models import CharField, TextField
 from django_filters import CharFilter, FilterSet
 from django_filters.utils import get_model_field
 
@@ -14,5 +15,6 @@ def loosen(filterset: FilterSet, lookup: str) -> None:
         if isinstance(text_filter, CharFilter) and text_filter.lookup_expr == "exact" and not text_filter.method:
             value = filterset.data.get(name, "").strip()
             field = get_model_field(filterset.queryset.model, text_filter.field_name)
-            if value and field and not field.model._default_manager.filter(**{field.name: value}).exists():
+            is_text = isinstance(field, CharField | TextField)
+            if value and is_text and not field.model._default_manager.filter(**{field.name: value}).exists():
                 text_filter.lookup_expr = lookup

@@ -35,7 +35,7 @@ class ReleaseSearch(filters.FilterSet):  # type: ignore[misc]
         label="Include unknown targets", help_text="Also match targets that are only known at run time."
     )
     text = filters.CharFilter(label="Text", max_length=500, help_text="In a name, a description or any file.")
-    plugin = filters.CharFilter(label="Plugin", max_length=100)
+    plugin = filters.CharFilter("plugin__name", label="Plugin", max_length=100)
     exhaustive = filters.BooleanFilter(help_text="Read every file, however long it takes.")
     before = filters.NumberFilter(
         min_value=1, max_value=2**62, decimal_places=0, help_text="Only releases with a lower id."
@@ -47,9 +47,8 @@ class ReleaseSearch(filters.FilterSet):  # type: ignore[misc]
         self._lines: dict[int, list[Match]] = defaultdict(list)
 
     def filter_queryset(self, queryset: QuerySet[Release]) -> QuerySet[Release]:
-        query, releases = self.form.cleaned_data, queryset
-        if query["plugin"]:
-            releases = releases.filter(plugin__name=query["plugin"])
+        query = self.form.cleaned_data
+        releases: QuerySet[Release] = self.filters["plugin"].filter(queryset, query["plugin"])
         if query["before"]:
             releases = releases.filter(pk__lt=int(query["before"]))
         if query["kind"] or query["target"]:

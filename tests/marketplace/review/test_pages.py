@@ -216,3 +216,9 @@ def test_the_catalogs_capability_filter_covers_every_marketplaces_release(consol
     approved()
     approved(version="1.1.0", body=FETCH, marketplace=Marketplace.objects.create(name="lab"))
     assert [row["Plugin"] for row in exported(console(developer), "/catalog/?capability=host")] == ["notes"]
+
+
+@pytest.mark.parametrize("typed", ["notes", "NOTE"])
+def test_search_takes_a_plugins_name_however_it_is_typed(console, reviewer, typed):
+    release(), release("diary")
+    assert [row["Release"] for row in exported(console(reviewer), f"/search/?plugin={typed}")] == ["notes 1.0.0"]
