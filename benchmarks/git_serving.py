@@ -27,8 +27,8 @@ from statistics import median
 
 from benchmarks.servers import REPLAY, counting_relay, start
 from benchmarks.throwaway import throwaway_installation
+from policies.verification.service import free_port
 from tests.marketplace.forge import GIT_ENV
-from tests.service import free_port
 
 NGINX = """
 daemon off; pid {folder}/nginx.pid; error_log {folder}/nginx.log; worker_processes auto; {user}

@@ -17,10 +17,11 @@ from pathlib import Path
 from statistics import median
 
 from policies.policy.admission import AdmitList, AdmittedPlugin, AdmittedRelease
-from tests.client.host import Host, Network, missing_prerequisite
-from tests.client.managed import SEC_DEFAULT, admitted, install_guard, sideload
-from tests.client.mods import mod
-from tests.client.session import OpenSession, prompt
+from policies.verification.host import Network
+from policies.verification.mods import mod, sideload
+from policies.verification.session import OpenSession, prompt
+from tests.client.managed import SEC_DEFAULT, admitted, install_guard
+from tests.client.pinned import missing_prerequisite, new_host
 
 
 def compare(label, target_ms, rounds, bare, guarded):
@@ -57,7 +58,7 @@ def main():
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         network = stack.enter_context(closing(Network()))
-        bare, guarded = (stack.enter_context(closing(Host(network, folder / name))) for name in ("bare", "guarded"))
+        bare, guarded = (stack.enter_context(closing(new_host(network, folder / name))) for name in ("bare", "guarded"))
         bare.write("/etc/claude-code", {"managed-settings.json": json.dumps({"prependPlugins": [SEC_DEFAULT]})})
         install_guard(guarded, AdmitList(plugins=listed, hold=True))
         starts, calls = [], []

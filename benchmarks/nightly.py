@@ -21,7 +21,8 @@ from contextlib import ExitStack, closing, contextmanager
 from functools import partial
 from pathlib import Path
 
-from tests.client.host import Host, Network, missing_prerequisite
+from policies.verification.host import Network
+from tests.client.pinned import missing_prerequisite, new_host
 from tests.marketplace.forge import GIT_ENV
 
 EXAMPLES = [
@@ -97,7 +98,7 @@ def compare(folder, count, jobs):
         urls = [f"{server}/{index}.git" for index in range(count)]
         cold, unchanged, _ = measure(folder / "data", urls, count, jobs, start)
 
-        host = stack.enter_context(closing(Host(network, folder / "host")))
+        host = stack.enter_context(closing(new_host(network, folder / "host")))
         (folder / "urls").write_text("\n".join(urls))
         host.root.run("claude", "--version")  # so that its program is in the page cache
         began = time.perf_counter()

@@ -23,7 +23,7 @@ import urllib3
 from benchmarks.revocation import enroll_hosts
 from benchmarks.servers import REPLAY, start
 from benchmarks.throwaway import throwaway_installation
-from tests.service import free_port
+from policies.verification.service import free_port
 
 POLL = "/agent/v1/bundle"
 

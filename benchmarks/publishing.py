@@ -17,7 +17,7 @@ from statistics import median, quantiles
 
 from benchmarks.servers import counting_relay
 from benchmarks.throwaway import throwaway_installation
-from tests.client.mods import commit
+from policies.verification.mods import commit
 from tests.production.wholeness import monorepo
 
 ROUNDS = 9

@@ -29,10 +29,11 @@ from agent.protocol.bundle import verify
 from agent.protocol.parts import detach
 from benchmarks.publishing import decide
 from benchmarks.throwaway import throwaway_installation
-from tests.client.host import Host, Network
-from tests.client.mods import plugin
-from tests.client.session import OpenSession
-from tests.service import wait_for
+from policies.verification.host import Network
+from policies.verification.mods import plugin
+from policies.verification.session import OpenSession
+from policies.verification.waiting import wait_for
+from tests.client.pinned import new_host
 
 ROUNDS = 3
 _FIELDS = re.compile(rb"(?i)\r\n(etag|content-length): ([^\r]*)")
@@ -162,7 +163,7 @@ async def confirm(service, port, fleet, tokens, releases):
 
 
 def open_session(service, network, folder):
-    host, times = Host(network, folder / "host"), []
+    host, times = new_host(network, folder / "host"), []
     try:
         token = service.api("enrollment-tokens/", {})["token"]
         host.root.run("modgate-agent", "enroll", service.url, "--token", token, "--no-service")

@@ -26,10 +26,11 @@ from pathlib import Path
 from statistics import median
 from typing import NamedTuple
 
+from policies.verification.host import Network
 from scanner.module import limits
 from scanner.packaging.entries import MANIFEST
 from scanner.suffixes import MODULE_SUFFIXES
-from tests.client.host import Host, Network, missing_prerequisite
+from tests.client.pinned import missing_prerequisite, new_host
 from tests.scanner.generated_mods import generated_mod, large_mod, write_marketplace
 
 MODGATE = str(Path(sys.executable).with_name("modgate"))
@@ -153,7 +154,7 @@ def main():
         bulk = marketplace(scratch / "bulk", options.mods)
         typed = next(seed for seed in count() if "hooks/mod.ts" in generated_mod(seed))
         one = write_marketplace(scratch / "one", {"mod": generated_mod(typed)}) / "mod"
-        with closing(Host(network, scratch / "host")) as host:
+        with closing(new_host(network, scratch / "host")) as host:
             for label, folder in real_plugins(scratch / "real"):
                 compare(host, label, folder, 2 * options.rounds)
             labelled = labelled_marketplace(scratch / "labelled", options.mods)

@@ -17,7 +17,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 
-from tests.client.mods import commit, mod
+from policies.verification.mods import commit, mod
 from tests.production.wholeness import assert_whole, scan_finishes
 from tests.service import Service
 

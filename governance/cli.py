@@ -6,10 +6,11 @@ import sys
 USAGE = """\
 Usage: modgate COMMAND [OPTIONS]     (modgate COMMAND --help tells more)
 
-On files, with no server:
+With no server:
   scan PATH...       Say what plugins can do
   diff OLD NEW       Say what an update adds and removes
   lint FILE          Check managed settings for silent failures
+  verify-client      Check that enforcement holds on a version of Claude Code
 
 Running the service:
   serve              Migrate, then run web, worker and schedule together
@@ -47,6 +48,8 @@ def main() -> int:
             from agent.settings import lint_cli
 
             return lint_cli.main(argv)
+        case ["verify-client", *rest]:
+            return _manage(["verify_client", *rest])
     return _manage(argv)
 
 
@@ -67,7 +70,7 @@ def _manage(argv: list[str]) -> int:
             print(f"modgate: there is no command {argv[0]!r}.\n\n{USAGE}", file=sys.stderr)
             return 2
         ours = owner in ("governance", "marketplace", "policies")
-        if ours and argv[0] not in ("backup", "restore") and not {"-h", "--help"} & set(argv):
+        if ours and argv[0] not in ("backup", "restore", "verify_client") and not {"-h", "--help"} & set(argv):
             database.migrate()
         execute_from_command_line(["modgate", *argv])
     except (Refused, OperationalError, OSError) as error:

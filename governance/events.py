@@ -6,6 +6,7 @@ from enum import StrEnum
 class Event(StrEnum):
     # Audit log actions, in the present tense.
     BUNDLE_REISSUE = "bundle.reissue"
+    CLIENT_VERIFY = "client.verify"
     COMMENT_CREATE = "comment.create"
     ENROLLMENT_TOKEN_CREATE = "enrollment_token.create"
     ENROLLMENT_TOKEN_REVOKE = "enrollment_token.revoke"

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import psycopg
 
-from tests.service import free_port
+from policies.verification.service import free_port
 
 
 def programs():

@@ -24,7 +24,7 @@ _PROFILES = (
     *(".profile", ".bash_profile", ".bashrc", ".bash_aliases", ".zshenv", ".zprofile", ".zshrc"),
     ".config/fish/config.fish",
 )
-_ASSIGNMENT = re.compile(r"""^[^#\n]*\bCLAUDE_CONFIG_DIR[= ]+(?:"([^"\n]+)"|'([^'\n]+)'|([^\s;'"]+))""", re.MULTILINE)
+_ASSIGNMENT = re.compile(r"""\bCLAUDE_CONFIG_DIR[= ](?:"([^"]{1,1000})"|'([^']{1,1000})'|([^\s;'"]+))""")
 _CLIENT_PROCESS = re.compile(r"claude|node|bun|\d+\.\d+\.\d+")
 
 
@@ -39,12 +39,13 @@ class ClientFolder(NamedTuple):
 
 def client_folders(layout: Layout, known: Iterable[str] = ()) -> list[ClientFolder]:
     """Every client folder that exists. `known` are paths that the guard has reported, or that an earlier call found."""
-    users = homes(layout)
+    system_profiles = [path for pattern in _SYSTEM_PROFILES for path in layout.path("/").glob(pattern)]
+    for_everyone = list(_assigned_in(system_profiles, owner=0))
     owners: dict[Path, tuple[str, int]] = {}
-    for home, user in users.items():
+    for home, user in homes(layout).items():
         with suppress(OSError):  # network homes can be closed even to root
             owner = home.stat().st_uid
-            for path in islice(_folders_of(layout, home), MAX_FOLDERS_PER_USER):
+            for path in islice(_folders_of(layout, home, owner, for_everyone), MAX_FOLDERS_PER_USER):
                 owners.setdefault(Path(os.path.realpath(path)), (user, owner))
     for path in (*map(Path, known), *_of_running_clients(layout)):
         with suppress(OSError, ValueError):
@@ -57,9 +58,13 @@ def client_folders(layout: Layout, known: Iterable[str] = ()) -> list[ClientFold
     ]
 
 
-def _folders_of(layout: Layout, home: Path) -> Iterator[Path]:
+def _folders_of(layout: Layout, home: Path, owner: int, for_everyone: list[str]) -> Iterator[Path]:
     yield home / ".claude"
-    yield from _named_in_profiles(layout, home)
+    for value in (*for_everyone, *_assigned_in([home / name for name in _PROFILES], owner)):
+        in_home = re.fullmatch(r"(?:~|\$HOME|\$\{HOME\})/(.*)", value)
+        path = home / in_home[1] if in_home else layout.path(value)
+        if (in_home or value.startswith("/")) and os.path.isdir(path) and path.stat().st_uid == owner:
+            yield path
     for parent in _SEARCHED:
         for folder in _subfolders(home / parent):
             # People who have several accounts keep them side by side, as in ~/.claude-profiles/work.
@@ -75,17 +80,13 @@ def _subfolders(parent: Path) -> list[Path]:
         return []
 
 
-def _named_in_profiles(layout: Layout, home: Path) -> Iterator[Path]:
-    system = [path for pattern in _SYSTEM_PROFILES for path in layout.path("/").glob(pattern)]
-    for profile in (*system, *(home / name for name in _PROFILES)):
-        text = os.fsdecode(read_plain_file(Path(os.path.realpath(profile)), home.stat().st_uid, MAX_PROFILE_BYTES))
-        for match in _ASSIGNMENT.finditer(text) if "CLAUDE_CONFIG_DIR" in text else ():
-            value = re.sub(r"^\$\{?XDG_CONFIG_HOME(:-[^}]*)?\}?", "~/.config", match[match.lastindex or 0])
-            in_home = re.fullmatch(r"(?:~|\$HOME|\$\{HOME\})/(.*)", value)
-            if in_home or value.startswith("/"):
-                path = home / in_home[1] if in_home else layout.path(value)
-                if os.path.isdir(path) and path.stat().st_uid == home.stat().st_uid:
-                    yield path
+def _assigned_in(profiles: list[Path], owner: int) -> Iterator[str]:
+    """Each value that these shell profiles give the variable. They are read as text, and never run."""
+    for profile in filter(os.path.isfile, profiles):
+        data = read_plain_file(Path(os.path.realpath(profile)), owner, MAX_PROFILE_BYTES)
+        for line in data.decode(errors="replace").splitlines():
+            if match := _ASSIGNMENT.search(line.partition("#")[0]):
+                yield re.sub(r"^\$\{?XDG_CONFIG_HOME(:-[^}]{0,100})?\}?", "~/.config", match[match.lastindex or 0])
 
 
 def _of_running_clients(layout: Layout) -> Iterator[Path]:

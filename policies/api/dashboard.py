@@ -49,6 +49,7 @@ class DashboardSerializer(serializers.Serializer[Any]):
     needs = NeedSerializer(many=True)
     last_scan = LastScanSerializer(allow_null=True)
     fleet = StatusCountsSerializer()
+    hosts_without_session = serializers.IntegerField(help_text="These are also counted under their status.")
     weeks = WeekSerializer(many=True)
     approved_plugins = serializers.IntegerField()
     capabilities = _counts("How many approved plugins have each kind of capability.")

@@ -1,6 +1,7 @@
-from policies.api import dashboard, enrollment, feed, groups, hosts, incidents, inventory, restores, revisions
+from policies.api import clients, dashboard, enrollment, feed, groups, hosts, incidents, inventory, restores, revisions
 
 urlpatterns = [
+    *clients.urlpatterns,
     *dashboard.urlpatterns,
     *enrollment.urlpatterns,
     *feed.urlpatterns,

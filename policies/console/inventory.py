@@ -17,7 +17,12 @@ from policies.fleet import inventory
 from policies.fleet.filters import InstalledPluginFilter, LoadRecordFilter
 from policies.models import InstalledPlugin, LoadRecord, Verdict
 
-TABS = {"inventory": "By plugin", "load-records": "Load records", "installed-plugins": "Installed"}
+TABS = {
+    "inventory": "By plugin",
+    "load-records": "Load records",
+    "installed-plugins": "Installed",
+    "client-versions": "Clients",
+}
 TONES: dict[str, str] = {
     Verdict.DENIED: "bad",
     Verdict.NOT_RUN: "bad",

@@ -1,6 +1,18 @@
-from policies.console import dashboard, enrollment, groups, hosts, incidents, inventory, moves, restores, revisions
+from policies.console import (
+    clients,
+    dashboard,
+    enrollment,
+    groups,
+    hosts,
+    incidents,
+    inventory,
+    moves,
+    restores,
+    revisions,
+)
 
 urlpatterns = [
+    *clients.urlpatterns,
     *dashboard.urlpatterns,
     *enrollment.urlpatterns,
     *groups.urlpatterns,

@@ -8,7 +8,7 @@ from django.utils import timezone
 
 from marketplace.models import Listing, Release, ScanRun
 from policies.dashboard.todo import Need, Step, first_steps, needs
-from policies.fleet.status import count_by_status
+from policies.fleet.status import count_by_status, count_without_session
 from policies.models import Host
 from scanner.report import Kind, Reach
 
@@ -35,6 +35,7 @@ class Overview:
     needs: list[Need]
     last_scan: ScanRun | None
     fleet: dict[str, int]
+    hosts_without_session: int
     weeks: list[Week]
     approved_plugins: int
     capabilities: dict[str, int]  # how many listed plugins have each watched kind
@@ -51,6 +52,7 @@ def overview() -> Overview:
         needs=needs(fleet),
         last_scan=_last_scan(),
         fleet=fleet,
+        hosts_without_session=count_without_session(Host.objects.active()),
         weeks=_weeks(),
         approved_plugins=listed.values("plugin").distinct().count(),
         capabilities={kind.value: holders.get(kind, 0) for kind in WATCHED},

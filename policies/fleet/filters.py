@@ -21,7 +21,7 @@ class HostFilter(filters.FilterSet):  # type: ignore[misc]
     status = filters.ChoiceFilter(choices=Status.choices, label="Status")
     no_session_yet = filters.BooleanFilter(label="No session yet")
     group = filters.CharFilter("group__name", label="Group")
-    client_version = filters.CharFilter(label="Client version")
+    client_version = filters.CharFilter(method="has_client", label="Client version")
     plugin = filters.CharFilter(method="has_plugin", label="Plugin")
     cut_off = filters.BooleanFilter(method="is_cut_off", label="Access revoked")
 
@@ -33,6 +33,10 @@ class HostFilter(filters.FilterSet):  # type: ignore[misc]
 
     def is_cut_off(self, hosts: QuerySet[Host], name: str, value: bool) -> QuerySet[Host]:
         return hosts.filter(cut_off_at__isnull=not value)
+
+    def has_client(self, hosts: QuerySet[Host], name: str, value: str) -> QuerySet[Host]:
+        """Installed, or used in the last session."""
+        return hosts.filter(Q(client_version=value) | Q(session_client_version=value))
 
     def has_plugin(self, hosts: QuerySet[Host], name: str, value: str) -> QuerySet[Host]:
         loaded = LoadRecord.objects.filter(_plugin(value), host=OuterRef("pk"))

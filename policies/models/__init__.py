@@ -1,6 +1,7 @@
 """The app's models. They refer to each other, so they stand together below the features."""
 
 from policies.models.bundles import Bundle, Guard, Part, PartTree, PublishedRevocation
+from policies.models.clients import ClientVerification
 from policies.models.feed import FleetEvent
 from policies.models.groups import (
     DEFAULT_GROUP,
@@ -27,6 +28,7 @@ __all__ = [
     "EXPORT_TOKEN_PREFIX",
     "AccessVersion",
     "Bundle",
+    "ClientVerification",
     "Closure",
     "EnrollmentToken",
     "FleetEvent",

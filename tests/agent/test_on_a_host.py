@@ -7,10 +7,9 @@ import pytest
 
 from agent.protocol.bundle import Bundle
 from agent.settings.merge import SEC_DEFAULT
+from policies.verification.mods import mod, sideload
+from policies.verification.session import prompt
 from tests.agent.stand_in import StandIn, only
-from tests.client.managed import sideload
-from tests.client.mods import mod
-from tests.client.session import prompt
 
 pytestmark = pytest.mark.client
 

@@ -5,7 +5,7 @@ import re
 from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect
 
-from tests.service import wait_for
+from policies.verification.waiting import wait_for
 
 PASSWORD = "a long enough phrase"
 expect.set_options(timeout=30_000)

@@ -1,12 +1,12 @@
 import pytest
 
-from tests.client.server import Server
+from policies.verification.service import IsolatedService
 
 
 @pytest.fixture(scope="package")
 def server(client_network, tmp_path_factory):
     """Tests share it, so each names its own plugins and leaves the default group's policy alone."""
-    with Server(client_network, tmp_path_factory.mktemp("server")) as server:
+    with IsolatedService(client_network, tmp_path_factory.mktemp("server")) as server:
         server.serve()
         yield server
 

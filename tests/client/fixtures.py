@@ -4,7 +4,8 @@ from contextlib import closing
 
 import pytest
 
-from tests.client.host import Host, Network, missing_prerequisite
+from policies.verification.host import Network
+from tests.client.pinned import missing_prerequisite, new_host
 
 
 @pytest.fixture(scope="session")
@@ -17,5 +18,5 @@ def client_network():
 
 @pytest.fixture
 def client_host(client_network, tmp_path_factory):
-    with closing(Host(client_network, tmp_path_factory.mktemp("host"))) as host:
+    with closing(new_host(client_network, tmp_path_factory.mktemp("host"))) as host:
         yield host

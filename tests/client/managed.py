@@ -43,12 +43,5 @@ def install_guard(host, admit):
     host.write("/etc/claude-code", {"managed-settings.json": json.dumps(settings)})
 
 
-def sideload(host, plugins):
-    """Write `{name: files}` to the host, and return the client's flags that load them."""
-    for name, files in plugins.items():
-        host.write(f"/opt/plugins/{name}", files)
-    return [f"--plugin-dir=/opt/plugins/{name}" for name in plugins]
-
-
 def load_records(host):
     return [record for path in host.path(SPOOL).glob("*.json") for record in json.loads(path.read_text())["records"]]

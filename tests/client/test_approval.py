@@ -5,9 +5,9 @@ from contextlib import closing
 
 import pytest
 
-from tests.client.mods import mod, plugin
+from policies.verification.mods import mod, plugin
+from policies.verification.session import OpenSession, prompt
 from tests.client.server import install, sync
-from tests.client.session import OpenSession, prompt
 
 pytestmark = pytest.mark.client
 

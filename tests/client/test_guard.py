@@ -5,9 +5,9 @@ import shutil
 import pytest
 
 from policies.policy.admission import GUARD_ID, GUARD_SOURCE, AdmitList
-from tests.client.managed import admitted, install_guard, load_records, sideload
-from tests.client.mods import mod, plugin
-from tests.client.session import prompt
+from policies.verification.mods import mod, plugin, sideload
+from policies.verification.session import prompt
+from tests.client.managed import admitted, install_guard, load_records
 
 pytestmark = pytest.mark.client
 

@@ -6,10 +6,9 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from tests.client.managed import sideload
-from tests.client.mods import mod
+from policies.verification.mods import mod, sideload
+from policies.verification.session import prompt
 from tests.client.server import install, sync
-from tests.client.session import prompt
 
 pytestmark = pytest.mark.client
 

@@ -4,9 +4,9 @@ import json
 
 import pytest
 
-from tests.client.mods import mod
+from policies.verification.mods import mod
+from policies.verification.session import prompt
 from tests.client.server import install, sync
-from tests.client.session import prompt
 
 pytestmark = pytest.mark.client
 

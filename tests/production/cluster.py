@@ -7,7 +7,9 @@ from uuid import uuid4
 import psycopg
 import redis
 
-from tests.service import Service, free_port, wait_for
+from policies.verification.service import free_port
+from policies.verification.waiting import wait_for
+from tests.service import Service
 
 
 class Redis:

@@ -6,7 +6,7 @@ import tempfile
 from pathlib import Path
 from zipfile import ZipFile
 
-from tests.client.mods import commit, mod
+from policies.verification.mods import commit, mod
 from tests.marketplace.forge import Forge
 from tests.service import Service
 

@@ -9,8 +9,9 @@ from contextlib import contextmanager
 
 import pytest
 
+from policies.verification.service import UNREACHABLE
+from policies.verification.waiting import wait_for
 from tests.production.wholeness import Source, assert_whole, scan_finishes
-from tests.service import UNREACHABLE, wait_for
 
 pytestmark = pytest.mark.servers
 

@@ -11,8 +11,10 @@ from pathlib import Path
 
 import pytest
 
+from policies.verification.service import UNREACHABLE
+from policies.verification.waiting import wait_for
 from tests.production.wholeness import Source, assert_whole, scan_finishes
-from tests.service import UNREACHABLE, Service, wait_for
+from tests.service import Service
 
 pytestmark = pytest.mark.servers
 

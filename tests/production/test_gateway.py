@@ -12,9 +12,10 @@ from contextlib import ExitStack, contextmanager
 
 import pytest
 
+from policies.verification.waiting import wait_for
 from tests.marketplace.repos import mod_files
 from tests.production.wholeness import Source
-from tests.service import Service, wait_for
+from tests.service import Service
 
 pytestmark = pytest.mark.servers
 

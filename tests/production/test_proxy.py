@@ -8,8 +8,10 @@ import pytest
 import trustme
 import urllib3
 
+from policies.verification.service import free_port
+from policies.verification.waiting import wait_for
 from tests.marketplace.repos import mod_files
-from tests.service import Service, free_port, wait_for
+from tests.service import Service
 
 pytestmark = pytest.mark.servers
 SHIPPED = Path(__file__).parents[2] / "deploy/nginx.conf"

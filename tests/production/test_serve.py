@@ -3,7 +3,7 @@
 import re
 import stat
 
-from tests.service import wait_for
+from policies.verification.waiting import wait_for
 
 
 def test_it_starts_on_nothing_keeps_to_its_folder_and_stops_cleanly(service):

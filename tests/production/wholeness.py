@@ -5,8 +5,8 @@ from uuid import uuid4
 
 from prometheus_client.parser import text_string_to_metric_families
 
-from tests.client.mods import commit, mod
-from tests.service import wait_for
+from policies.verification.mods import commit, mod
+from policies.verification.waiting import wait_for
 
 
 def monorepo(names, label="first"):

@@ -55,17 +55,12 @@ export async function servedDigest($: EngineInterface, { id, root, isListed }: C
   return digest
 }
 
-/** Removes what is remembered of these plugins. Resolves to the copies of them that this user has had. */
-export async function forgetDigests($: EngineInterface, ids: string[]): Promise<{ plugin: string; digest: string }[]> {
-  const copies = []
-  for (const key of ids.length ? await $.store.keys().catch(() => []) : []) {
-    const [kind, plugin = ''] = key.split(' ')
-    if (kind !== 'digest' || !ids.includes(plugin)) continue
-    const remembered = (await $.store.get(key).catch(() => undefined)) as Remembered | undefined
-    if (remembered) copies.push({ plugin, digest: remembered.digest })
-    await $.store.delete(key).catch(() => undefined)
-  }
-  return copies
+/** The copies that this user has had of plugins other than `except`, each with its key in the store. */
+export async function earlierCopies($: EngineInterface, except: string[]) {
+  const keys = (await $.store.keys()).filter(key => key.startsWith('digest '))
+  const others = keys.map(key => ({ key, plugin: key.split(' ')[1]! })).filter(({ plugin }) => !except.includes(plugin))
+  const digestAt = async (key: string) => ((await $.store.get(key)) as Remembered | undefined)?.digest ?? ''
+  return Promise.all(others.map(async copy => ({ ...copy, digest: await digestAt(copy.key) })))
 }
 
 function isSpent({ files, bytes }: Allowance): boolean {

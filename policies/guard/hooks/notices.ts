@@ -1,7 +1,7 @@
 // What the user is told when a plugin is refused or stopped.
 import type { EngineInterface } from 'claude-code'
 import { type AdmitList, splitId } from './admit-list'
-import { forgetDigests } from './digest'
+import { earlierCopies } from './digest'
 import { type Run, noteStopped, running } from './run'
 import { type Copy, type Refusal, banOf } from './verdict'
 
@@ -34,18 +34,19 @@ export function tellOnce($: EngineInterface, run: Run, copy: Copy, reason: Refus
 }
 
 /**
- * Tells of revoked and blocked plugins that the client will not ask about again: one that the policy has switched off,
- * or whose files it has replaced. That covers those running now, and those that this user ran in earlier sessions.
+ * Tells of revoked and blocked plugins that the client will not ask about again, because they have been switched off,
+ * taken out of the catalog or replaced. That covers those running now, and once those that ran in earlier sessions.
  */
-export async function tellOfBans($: EngineInterface, run: Run, list: AdmitList, switchedOff: string[]): Promise<void> {
-  const earlier = (await forgetDigests($, switchedOff)).map(copy => ({ ...copy, name: splitId(copy.plugin).name }))
+export async function tellOfBans($: EngineInterface, run: Run, list: AdmitList): Promise<void> {
+  if (!list.revoked.length && !list.blocked.length) return
   const tell = (copy: Copy, what?: string) => {
     const ban = banOf(copy, list)
     if (ban) tellOnce($, run, copy, ban, explain(copy, ban, list, what))
+    return ban
   }
-  for (const fact of running(run)) {
-    tell(fact, 'was stopped')
-    if (switchedOff.includes(fact.plugin)) noteStopped(run, fact.plugin)
+  for (const fact of running(run)) if (tell(fact, 'was stopped')) noteStopped(run, fact.plugin)
+  const judged = Object.values(run.facts).map(fact => fact.plugin)
+  for (const { key, ...copy } of await earlierCopies($, judged).catch(() => [])) {
+    if (tell({ ...copy, name: splitId(copy.plugin).name })) await $.store.delete(key).catch(() => undefined)
   }
-  for (const copy of earlier) tell(copy)
 }

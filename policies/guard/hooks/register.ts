@@ -5,7 +5,7 @@ import { registerHold, rememberLoad } from './hold'
 import { type Obstacle, noteBuilt, obstacleTo } from './modules'
 import { explain, tellOfBans, tellOnce } from './notices'
 import { footprintOf, record, startHeartbeat, writeRecords } from './records'
-import { noteSession, thisRun } from './run'
+import { noteSession, noteStopped, thisRun } from './run'
 import { noteStale, updateStale } from './update'
 import { type Verdict, hasModule, isEnforced, judge } from './verdict'
 
@@ -103,7 +103,8 @@ async function takeStock($: EngineInterface, settings: Settings): Promise<void> 
     const switches = Object.entries(enabledPlugins as Record<string, unknown>)
     const switched = (to: boolean) => switches.flatMap(([id, value]) => (value === to && id !== GUARD_ID ? [id] : []))
     run.required ??= switched(true)
-    await tellOfBans($, run, await readAdmitList($, settings), switched(false))
+    await tellOfBans($, run, await readAdmitList($, settings))
+    for (const id of switched(false)) noteStopped(run, id)
     run.error = undefined
   } catch (error) {
     run.required ??= []

@@ -10,7 +10,7 @@ from marketplace.marketplaces import marketplaces
 from marketplace.models import Plugin, PluginRequest, Review, Source
 from marketplace.requests.answers import decline, match, request_plugin, rework_answers, visible_requests
 from marketplace.sources import registry, runs
-from tests.client.mods import commit
+from policies.verification.mods import commit
 from tests.marketplace.repos import mod_files
 from tests.marketplace.reviewing import approved, release, review_of
 

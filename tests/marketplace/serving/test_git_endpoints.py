@@ -24,11 +24,11 @@ from marketplace.decisions import approval, revocation
 from marketplace.marketplaces import marketplaces
 from marketplace.serving.protocol import packet
 from policies.fleet import enrollment, membership
+from policies.verification.service import free_port
 from scanner.packaging.served_digest import served_digest
 from scanner.packaging.tree import File
 from tests.marketplace.repos import GIT_ENV, Repo
 from tests.marketplace.reviewing import approved, release, review_of
-from tests.service import free_port
 
 pytestmark = pytest.mark.django_db(transaction=True)
 each_protocol = pytest.mark.parametrize("protocol", ["protocol.version=0", "protocol.version=2"])

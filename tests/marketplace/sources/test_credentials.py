@@ -14,9 +14,9 @@ from governance.audit.models import AuditEvent
 from governance.errors import Refused
 from marketplace.models import ScanEvent, Source
 from marketplace.sources import credentials, registry
+from policies.verification.service import free_port
 from tests.marketplace.repos import Repo, catalog_file, mod_files
 from tests.marketplace.sources.scanning import add, latest, plugin_names, scan
-from tests.service import free_port
 
 TOKEN = "a-token-for-tests"
 SSHD = shutil.which("sshd", path="/usr/sbin:/usr/bin")

@@ -1,67 +1,17 @@
-"""Sessions of the real client, read through its debug log."""
+"""A session of the real client on a pseudo-terminal."""
 
 import json
 import os
 import pty
 import re
-import subprocess
 import termios
 import threading
 import time
 from contextlib import suppress
-from dataclasses import dataclass
 from uuid import uuid4
 
-from tests.service import wait_for
-
-
-@dataclass
-class Turn:
-    reply: str
-    log: str
-
-    @property
-    def ran(self):
-        """The labels of the test mods that heard the prompt, outermost first."""
-        return re.findall(r"\bRAN ([\w.-]+)", self.log)
-
-    def tier_of(self, plugin_id):
-        return re.search(rf"hooks module {re.escape(plugin_id)} loaded \(.*tier (\w+)", self.log)[1]
-
-
-def prompt(account, text="hi", *flags):
-    """Run a whole session of one turn."""
-    log = f"{account.home}/tmp/{uuid4().hex}.log"
-    result = account.run("claude", "-p", text, "--debug-file", log, *flags)
-    return Turn(result.stdout.strip(), account.host.path(log).read_text())
-
-
-class OpenSession:
-    """A headless session that stays open between turns."""
-
-    def __init__(self, account, *flags, logged=True):
-        log = f"{account.home}/tmp/{uuid4().hex}.log"
-        self.log = account.host.path(log)
-        streams = ["--input-format=stream-json", "--output-format=stream-json", "--verbose"]
-        logging = [f"--debug-file={log}"] if logged else []
-        self.process = account.start("claude", "-p", *streams, *logging, *flags, stdin=subprocess.PIPE)
-
-    def send(self, text):
-        message = {"type": "user", "message": {"role": "user", "content": text}}
-        print(json.dumps(message), file=self.process.stdin, flush=True)
-        return next(event for event in map(json.loads, self.process.stdout) if event["type"] == "result")["result"]
-
-    def prompt(self, text="hi"):
-        start = len(self.read_log())
-        reply = self.send(text)
-        wait_for(lambda: "[API REQUEST]" in self.read_log()[start:], 20, "a model request in the debug log")
-        return Turn(reply, self.read_log()[start:])
-
-    def read_log(self):
-        return self.log.read_text() if self.log.exists() else ""
-
-    def close(self):
-        self.process.communicate(timeout=30)
+from policies.verification.session import OpenSession
+from policies.verification.waiting import wait_for
 
 
 class TerminalSession(OpenSession):

@@ -7,12 +7,15 @@ the tool's result. Any GET answers "pong", so that mods have something to call, 
 import json
 import re
 from http.server import BaseHTTPRequestHandler
+from typing import Any
 from uuid import uuid4
 
 USAGE = {"input_tokens": 1, "output_tokens": 1}
 
+Json = dict[str, Any]
 
-def reply_to(request):
+
+def reply_to(request: Json) -> Json:
     turns = [message for message in request["messages"] if message["role"] == "user"]
     content = turns[-1]["content"]
     for block in reversed([{"type": "text", "text": content}] if isinstance(content, str) else content):
@@ -23,12 +26,12 @@ def reply_to(request):
     return {"type": "text", "text": "ok"}
 
 
-def event_stream(message, block, stop_reason):
+def event_stream(message: Json, block: Json, stop_reason: str) -> str:
     if block["type"] == "tool_use":
         start, delta = {**block, "input": {}}, {"type": "input_json_delta", "partial_json": json.dumps(block["input"])}
     else:
         start, delta = {**block, "text": ""}, {"type": "text_delta", "text": block["text"]}
-    events = {
+    events: dict[str, Json] = {
         "message_start": {"message": message},
         "content_block_start": {"index": 0, "content_block": start},
         "content_block_delta": {"index": 0, "delta": delta},
@@ -40,14 +43,14 @@ def event_stream(message, block, stop_reason):
 
 
 class MockApi(BaseHTTPRequestHandler):
-    def do_GET(self):
+    def do_GET(self) -> None:
         if self.path.startswith("/redirect?to="):
             return self.answer("", status=302, Location=self.path.removeprefix("/redirect?to="))
         return self.answer("pong", "text/plain")
 
     do_HEAD = do_GET
 
-    def do_POST(self):
+    def do_POST(self) -> None:
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
         if "count_tokens" in self.path:
             return self.answer('{"input_tokens": 1}')
@@ -70,7 +73,7 @@ class MockApi(BaseHTTPRequestHandler):
             return self.answer(event_stream(message, block, stop_reason), "text/event-stream")
         return self.answer(json.dumps({**message, "content": [block], "stop_reason": stop_reason}))
 
-    def answer(self, text, content_type="application/json", status=200, **headers):
+    def answer(self, text: str, content_type: str = "application/json", status: int = 200, **headers: str) -> None:
         body = text.encode()
         self.send_response(status)
         for name, value in {"Content-Type": content_type, "Content-Length": len(body), **headers}.items():
@@ -79,5 +82,5 @@ class MockApi(BaseHTTPRequestHandler):
         if self.command != "HEAD":
             self.wfile.write(body)
 
-    def log_message(self, *_):
+    def log_message(self, format: str, *args: Any) -> None:
         pass
