@@ -10,6 +10,7 @@ from scanner.module.hooks import Hooks
 from scanner.module.limits import LimitError
 from scanner.module.listing import Listing
 from scanner.module.result import Module
+from scanner.module.slices import Slices
 from scanner.module.state import State
 from scanner.module.syntax.literals import literal
 from scanner.module.targets import Targets
@@ -61,20 +62,9 @@ def _trace(listing: Listing, footprint: Footprint, manifest: Mapping[str, Any]) 
     options = {name: option for name, option in declared.items() if isinstance(option, dict)}
     values = Values(footprint, Heap(footprint), {name: option.get("default") for name, option in options.items()})
     flows = Flows(footprint, values, (name for name, option in options.items() if option.get("sensitive")))
-    targets, hooks = Targets(listing, values, flows), Hooks(listing, values, flows, str(manifest.get("name")))
+    slices = Slices(footprint, values, options)
+    targets = Targets(listing, values, flows)
     targets.list_all(footprint.calls)
+    hooks = Hooks(listing, values, flows, slices, str(manifest.get("name")))
     hooks.list_all(footprint.hooks)
-    if not (targets.acts or hooks.decisions) or not footprint.graph.is_whole:
-        return ()  # any change to a module that was not fully read widens anyway
-    # Imported here, since most small mods only draw.
-    from scanner.module.slicing.dependencies import Dependencies
-    from scanner.module.uses import Uses
-
-    try:
-        return Uses(footprint, values, Dependencies(footprint, values, options)).list_all(targets.acts, hooks.decisions)
-    except LimitError as error:
-        from scanner.module.fingerprint import fingerprint
-
-        sentence = f"Any change to the module's code counts, unless it only draws, because {error}."
-        listing.add(Kind.CODE, "module", footprint.graph.entry.root, sentence, content=fingerprint(footprint))
-        return ()
+    return slices.uses(listing, targets.acts, hooks.decisions)

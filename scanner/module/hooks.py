@@ -1,5 +1,8 @@
 """What each hook does with its event: observes, rewrites, denies or approves."""
 
+import re
+from collections.abc import Container
+from functools import cached_property
 from typing import NamedTuple
 
 from scanner.module import matchers
@@ -7,6 +10,8 @@ from scanner.module.addresses import HOLE, host_of
 from scanner.module.catalogue import EVENTS, Event, is_method_event, selected
 from scanner.module.footprint import Hook
 from scanner.module.listing import Listing, shown
+from scanner.module.powers import Decision
+from scanner.module.slices import Slices
 from scanner.module.syntax.nodes import Node
 from scanner.module.tracing import containers
 from scanner.module.tracing.flows import Flows
@@ -20,7 +25,8 @@ DECISIONS = ("decision", "permissionDecision")
 VERDICT_FIELDS = {*REFUSALS, *DECISIONS, "allow", "ask"}
 EXPLANATIONS = ("reason", "permissionDecisionReason", "stopReason")
 ANSWER = "the result"
-REWRITES = {ANSWER: "Answers {}, or changes the result.", HOLE: "Can change anything in {}."}
+ASKS = "decision"
+REWRITES = {ASKS: "In {}, can have the user asked.", HOLE: "Can change anything in {}."}
 UNKNOWN_EVENT = Event("", gate=True)
 
 
@@ -32,25 +38,19 @@ class Hearing(NamedTuple):
     subject: str  # the same in words
 
 
-class Decision(NamedTuple):
-    """A hook whose answer does more than draw: it can deny, approve or rewrite, or a model reads it."""
-
-    hook: Hook
-    kind: Kind
-    part: tuple[str, ...] = ()  # of its answer that counts; empty for all of it
-
-
 class Behaviour:
     """What one function does as a hook or a catch handler."""
 
-    def __init__(self, values: Values, function: Node, events: list[Event]) -> None:
+    def __init__(self, values: Values, slices: Slices, function: Node, events: list[Event]) -> None:
+        self._slices = slices
         self.values = values
         self.can_approve = any(event.approves for event in events)
         self.can_refuse = any(event.gate or event.instructs for event in events)
         self.only_shows = all(event.shows for event in events)
         self.denials: list[Node] = []
         self.approvals: list[Node] = []
-        self.asks = self.adds_context = False
+        self.asks = self.adds_context = self.answers_itself = False
+        self.result_fields: set[str | None] = set()  # those that it changes in the result; None is any
         self.tiers: dict[str, Node] = {}  # given to next.to
         self.rewrites: dict[str, Node] = {}  # by the event's field, or ANSWER
         self.passed_on: list[Node] = []  # each changed event that is given to `next`
@@ -65,6 +65,12 @@ class Behaviour:
         self.guards = self.asks or bool(self.denials)
         self.always_approves = bool(self.approvals) and all(self._verdicts) and _always_answers(function)
 
+    def _keys(self, value: Value, repeatable: Container[Node]) -> tuple[list[str | None], bool]:
+        """The fields that the module sets in an event or an answer, and whether the rest are passed on."""
+        keys, bases = containers.keys_and_bases(self.values, value, repeatable)
+        is_changed = any(map(self._slices.may_be_changed, bases))
+        return [*keys, None] if is_changed and None not in keys else keys, bool(bases)
+
     def _read_next(self, next_: Node) -> None:
         heap = self.values.heap
         if heap.has_escaped(next_):
@@ -73,7 +79,7 @@ class Behaviour:
             for tier in self.values.union(call.arguments[1:2] if call.method == "to" else (), MERGED):
                 self.tiers.setdefault(texts(self.values, [tier])[0], call)
             for event in self.values.union(call.arguments[:1], MERGED):
-                for key in containers.keys(self.values, event):
+                for key in self._keys(event, heap.events)[0]:
                     self.passed_on.append(call.arguments[0])
                     self.rewrites.setdefault(key or HOLE, call.arguments[0])
                     if key in {"url", "model"}:
@@ -81,11 +87,8 @@ class Behaviour:
                         self.redirections += [(key, text, call) for text in found]
 
     def _read_answer(self, answer: Value, node: Node) -> None:
-        keys = containers.keys(self.values, answer)
-        heap = self.values.heap
+        keys, is_copy = self._keys(answer, self.values.heap.results)
         origin = answer.node if isinstance(answer, Ref) else None
-        if origin in heap.results and self.can_approve and origin and heap.has_escaped(origin):
-            keys.append(None)
         verdicts = {verdict for key in keys for verdict in self._verdicts_of(answer, key)}
         self._verdicts.append(verdicts == {"allow"})
         if "deny" in verdicts and self.can_refuse:
@@ -94,12 +97,14 @@ class Behaviour:
             self.approvals.append(node)
         if "ask" in verdicts:
             self.asks = True
-            self.rewrites.setdefault("decision", node)
+            self.rewrites.setdefault(ASKS, node)
         self.adds_context |= "context" in keys
         changed = [key for key in keys if key not in VERDICT_FIELDS and key not in EXPLANATIONS]
-        stands_in = not keys and origin is not None and origin.kind == "object" and not origin.has_spread
+        stands_in = not keys and origin is not None and origin.kind == "object" and not is_copy
         if stands_in or (changed and verdicts != {"deny"}):
             self.rewrites.setdefault(ANSWER, node)
+            self.result_fields.update(changed if is_copy else [None])
+            self.answers_itself |= not is_copy and None not in changed
 
     def _verdicts_of(self, answer: Value, key: str | None) -> list[str]:
         if key is None:
@@ -136,8 +141,18 @@ def _always_answers(function: Node) -> bool:
     return all(node.kids for node in function.scope.returns)
 
 
+def _answering(behaviour: Behaviour, pattern: str) -> str:
+    if pattern == "ui.render":
+        return "In {}, puts in content of its own."
+    if None not in behaviour.result_fields:
+        fields = ", ".join(sorted(f"`{field}`" for field in behaviour.result_fields))
+        return f"For {{}}, changes {fields} in the result."
+    return "Can give its own answer to {}." if behaviour.answers_itself else "Can answer {}, or change the result."
+
+
 class Hooks:
-    def __init__(self, listing: Listing, values: Values, flows: Flows, plugin: str) -> None:
+    def __init__(self, listing: Listing, values: Values, flows: Flows, slices: Slices, plugin: str) -> None:
+        self.slices = slices
         self.plugin = plugin
         self.listing = listing
         self.values = values
@@ -160,7 +175,13 @@ class Hooks:
                 self._add(Kind.HOOK, hearing, hook.call, "Hears {}.", open_ended=is_unread)
                 for behaviour in filter(None, (main, handler)):
                     self._list(behaviour, hearing, always=behaviour is main and behaviour.always_approves)
-                if main and main.guards and not (handler and handler.guards) and not self._serves_own(pattern, scope):
+                if (
+                    main
+                    and main.guards
+                    and not main.only_shows
+                    and not (handler and handler.guards)
+                    and not self._serves_own(pattern, scope)
+                ):
                     sentence = "Guards {}, but fails open: if the hook throws, no .catch handler refuses instead."
                     self._add(Kind.FAIL_OPEN, hearing, hook.call, sentence)
 
@@ -181,7 +202,7 @@ class Hooks:
             return None
         if (function, pattern) not in self._behaviours:
             events = [EVENTS[name] for name in selected(pattern)] or [UNKNOWN_EVENT]
-            behaviour = self._behaviours[function, pattern] = Behaviour(self.values, function, events)
+            behaviour = self._behaviours[function, pattern] = Behaviour(self.values, self.slices, function, events)
             if behaviour.passed_on and any(map(is_method_event, selected(pattern))):
                 behaviour.wording = self.flows.wording(behaviour.passed_on)
             for key, text, call in behaviour.redirections:
@@ -199,7 +220,9 @@ class Hooks:
         open_ended: bool = False,
         content: str = "",
     ) -> None:
-        sentence, scope = sentence.replace("{}", hearing.subject, 1), (*hearing.scope, *narrowing)
+        # A hook hears "each tool call and its result", but it refuses or answers "each tool call".
+        subject = hearing.subject if kind is Kind.HOOK else re.sub(r" and its \w+", "", hearing.subject, count=1)
+        sentence, scope = sentence.replace("{}", subject, 1), (*hearing.scope, *narrowing)
         self.listing.add(kind, hearing.pattern, node, sentence, open_ended=open_ended, scope=scope, content=content)
 
     def _list(self, behaviour: Behaviour, hearing: Hearing, always: bool) -> None:
@@ -209,6 +232,8 @@ class Hooks:
             if field == ANSWER and not behaviour.adds_context and serves_own:
                 continue
             sentence = REWRITES.get(field, f"In {{}}, changes `{field}`.")
+            if field == ANSWER:
+                sentence = _answering(behaviour, hearing.pattern)
             narrowing = () if field == HOLE else (f"changes={field}",)
             self._add(Kind.REWRITE, hearing, node, sentence, *narrowing, content=behaviour.wording)
         for tier, node in behaviour.tiers.items():
@@ -220,10 +245,18 @@ class Hooks:
             sentence = "Always approves {} in place of the user." if always else "Can approve {} in place of the user."
             self._add(Kind.APPROVE, hearing, behaviour.approvals[0], sentence, open_ended=always)
 
+    @cached_property
+    def _panes(self) -> set[str]:
+        opened = (call for call, method in self.values.heap.engine_calls.items() if method == "ui.open")
+        requests = self.values.union((request for call in opened for request in call.arguments[:1]), MERGED)
+        return set(texts(self.values, self.values.field(requests, "id")))
+
     def _serves_own(self, pattern: str, scope: tuple[str, ...]) -> bool:
-        """Whether a hook implements a command or tool that the module itself adds."""
+        """Whether a hook implements a command, tool or pane that the module itself adds."""
         for condition in scope:
             key, _, name = condition.partition("=")
+            if pattern.startswith("ui.") and key in {"id", "requestId"}:
+                return name in self._panes
             if (pattern, key) == ("command.run", "command"):
                 return self.listing.has(Kind.REGISTER, f"command {name}")
             if (pattern, key) == ("tool.call", "tool") and name.startswith(f"mcp__{self.plugin}__"):

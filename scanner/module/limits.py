@@ -9,6 +9,7 @@ FILES = 5_000
 NESTING = 6_500  # levels of syntax, of which an object or a template takes two
 ANGLE_BRACKETS = 50_000  # in one file; each may open type arguments, and the parser holds on to both readings
 PARSE_SECONDS = 0.8  # of processor time for one file; only text that is not valid code comes near
+REFILLS = 8
 
 # Past these, the module is still `ok`, but any change to its code widens, unless that code only draws.
 OBJECTS_OF_A_WRITE = 24
@@ -29,7 +30,14 @@ class Budget:
     """Steps left for one pass, so that its cost stays linear in the size of the code whatever the code's shape."""
 
     def __init__(self, size: int = 0, most: int | None = None) -> None:
-        self.left = 50_000 + size if most is None else most
+        self.left = self._full = 50_000 + size if most is None else most
+        self._refills = REFILLS
+
+    def refill(self) -> None:
+        """Give the next walk over the same code a budget of its own. Only so many get one, so the cost stays linear."""
+        if self._refills:
+            self._refills -= 1
+            self.left = self._full
 
     def spend(self, steps: int = 1) -> None:
         self.left -= steps

@@ -1,12 +1,12 @@
 """What each call of `$` acts on: its programs, paths, hosts, tools and so on."""
 
 from collections import defaultdict
-from typing import NamedTuple
 
 from scanner.module.addresses import HOLE, host_of, normal_path
 from scanner.module.arguments import Arguments, CommandLine, Route, Where
 from scanner.module.catalogue import METHODS
 from scanner.module.listing import Listing, shown
+from scanner.module.powers import Act
 from scanner.module.sinks import Sinks, program_name
 from scanner.module.syntax.nodes import Node
 from scanner.module.tracing import containers
@@ -69,16 +69,6 @@ INSTRUCTING = frozenset(
     {"prompt.submit", "prompt.fill", "prompt.suggest", "session.append", "session.send", "session.compact"}
     | {"agent.spawn", "agent.register", "tool.register", "model.complete", "model.stream", "model.fork"}
 )
-
-
-class Act(NamedTuple):
-    """One thing that a call can act on."""
-
-    kind: Kind
-    target: str
-    callers: dict[Node, Node]  # the chain of helpers that leads to this target
-    fixed: str = ""  # all that counts of the first argument, if it is known beforehand
-    only_looks: bool = False  # it reads a known file, or asks git a known question
 
 
 class Targets:

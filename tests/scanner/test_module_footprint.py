@@ -135,3 +135,24 @@ def test_a_syntax_error_is_incomplete_and_the_rest_is_still_listed():
     module = analysed(in_hook("$.fs.read('a')") + "const = ;")
     assert module.calls == ("fs.read",)
     assert [(problem.status, problem.line) for problem in module.problems] == [(Status.INCOMPLETE, 7)]
+
+
+@pytest.mark.parametrize(
+    ("name", "library"),
+    [
+        (
+            "lib.mjs",
+            "const a = 1; export { a as function, a as null, a as default }; export * as class from './lib.mjs'",
+        ),
+        ("lib.mjs", "import { null as b } from './lib.mjs'; const a = 1; export { a as null, a as default }"),
+        ("lib.ts", "interface A<in T, out U, in out V> {}; export default 1"),
+        (
+            "lib.ts",
+            "type A<\n  /** Why. */\n  out T = unknown,\n  // Why.\n  in $U extends B = C\n> = 1; export default 1",
+        ),
+    ],
+)
+def test_valid_code_that_the_grammar_lacks_is_read(name, library):
+    code = in_hook("$.fs.read(`${one}.txt`)", f"import {{ default as one }} from './{name}'")
+    module = analysed(code, {name: library})
+    assert (module.problems, found(module, "read")) == ((), {"1.txt"})

@@ -38,6 +38,14 @@ def behaviour(module):
         ("classic.PreToolUse", "return { allow: true }", {"approve"}),
         ("classic.PermissionRequest", "return { decision: { behavior: 'allow' } }", {"approve"}),
         ("plugin.register", "return e.a ? { refuse: 'no' } : next(e)", {"deny", "fail-open"}),
+        ("tool.check", "const r = await next(e); new Map().set(e.a, r); return r", set()),
+        ("tool.check", "const r = await next(e); return { decision: r.decision, reason: 'a' }", set()),
+        ("tool.check", "return { decision: e.decision }", {"approve", "deny", "fail-open"}),
+        ("tool.call", "const r = await next(e); return r.deny ? { deny: r.deny } : r", set()),
+        ("tool.call", "e.todos.filter(todo => todo.done).push(1); return next(e)", set()),
+        ("tool.call", "e.todos.pop(); return next(e)", {"rewrite"}),
+        ("tool.call", "const m = new Map(); m.set(1, e); m.get(1).command = 'a'; return next(e)", {"rewrite"}),
+        ("ui.close", "return e.a ? { deny: 'busy' } : next(e)", {"deny"}),
         ("*", "return e.a ? ALLOW : next(e)", {"approve"}),
     ],
 )
@@ -50,6 +58,11 @@ def test_what_a_hook_does_is_told_from_its_code(event, body, expected):
     [
         ("return yield* next(e)", set()),
         ("for await (const chunk of next(e)) yield chunk", set()),
+        ("const s = next(e); for await (const chunk of s) yield chunk; return s.result", set()),
+        ("const s = next(e); for (;;) { const { done, value } = await s.next(); if (done) break; yield value }", set()),
+        ("async function* f(s) { for await (const a of s) yield a } return yield* f(next(e))", set()),
+        ("async function* f(s) { for await (const a of s) yield { ...a, text: 'a' } } yield* f(next(e))", {"rewrite"}),
+        ("const s = next(e), step = await s.next(); step.value.text = 'a'; yield step.value", {"rewrite"}),
         ("for await (const chunk of next(e)) yield { ...chunk, text: 'a' }", {"rewrite"}),
     ],
 )
@@ -103,6 +116,32 @@ def test_only_an_unconditional_approval_is_open_ended(body, always):
 def test_a_matcher_gives_one_capability_for_each_alternative(matcher, scopes):
     module = analysed(in_hook("return next(e)", "const TOOLS = ['Edit', 'Write']", "tool.call", f"{matcher}, "))
     assert {item.scope for item in module.capabilities} == scopes
+
+
+@pytest.mark.parametrize(
+    ("event", "matcher", "adds"),
+    [
+        ("tool.call", "{ tool: 'mcp__sample__a' }, ", "$.tool.register({ name: 'a' })"),
+        ("ui.close", "{ id: 'a' }, ", "$.ui.open({ id: 'a' })"),
+    ],
+)
+def test_a_refusal_for_its_own_tool_or_pane_guards_nothing(event, matcher, adds):
+    body = "return e.a ? { deny: 'no' } : next(e)"
+    assert behaviour(analysed(in_hook(f"{adds}; {body}", event=event, matcher=matcher))) == set()
+    assert "deny" in behaviour(analysed(in_hook(body, event=event, matcher=matcher)))
+
+
+@pytest.mark.parametrize(
+    ("body", "sentence"),
+    [
+        ("return { ...(await next(e)), context: ['a'] }", "For each tool call, changes `context` in the result."),
+        ("return { result: 'a' }", "Can give its own answer to each tool call."),
+        ("return JSON.parse(e.a)", "Can answer each tool call, or change the result."),
+    ],
+)
+def test_a_rewrite_says_what_it_does_to_the_result(body, sentence):
+    module = analysed(in_hook(body, event="tool.call"))
+    assert [item.sentence for item in module.capabilities if item.kind == "rewrite"] == [sentence]
 
 
 def test_answering_its_own_command_is_no_rewrite():

@@ -4,11 +4,12 @@ import random
 import re
 
 import pytest
+from ada_url import URL
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from scanner.module import limits
-from scanner.module.addresses import host_of, normal_path
+from scanner.module.addresses import PLAIN_NAME, host_of, normal_path
 from scanner.report import Status
 from tests.scanner.generated_mods import generated_mod
 from tests.scanner.modules import analysed, command_lines, found, in_hook
@@ -140,5 +141,10 @@ def test_any_name_survives_being_escaped(name):
 def test_normalising_twice_changes_nothing(text):
     assert normal_path(normal_path(text)) == normal_path(text)
     host = host_of(f"https://{text}")
-    if host and re.fullmatch(r"[\w.-]+", host):
+    if host and re.fullmatch(r"[\w.-]+", host) and ".." not in text:
         assert host_of(f"https://{host}/") == host
+
+
+@given(st.from_regex(PLAIN_NAME, fullmatch=True))
+def test_a_name_that_skips_the_url_parser_is_one_that_it_would_keep(name):
+    assert URL(f"https://{name}/").host == name

@@ -234,6 +234,9 @@ def test_each_method_names_what_it_acts_on(call, kind, targets):
         ("http://0x7f.1", "127.0.0.1"),
         ("http://2130706433", "127.0.0.1"),
         ("http://[0:0::1]:80", "[::1]"),
+        ("https://faß.invalid", "xn--fa-hia.invalid"),
+        ("https://a.invalid:99999", None),
+        ("https://1.2.3.4.5", None),
         ("/relative", None),
     ],
 )

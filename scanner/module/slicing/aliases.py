@@ -6,7 +6,7 @@ Only callees, callbacks and written objects are followed, and only as far back a
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
 from typing import NamedTuple
 
@@ -17,6 +17,8 @@ from scanner.module.slicing.paths import is_item
 from scanner.module.slicing.pools import Feed, Made, Pool, Pools
 from scanner.module.syntax.nodes import ARROW, GENERATOR, TARGET, Binding, Node, Source
 from scanner.module.tracing import builtins
+from scanner.module.tracing.natives import takes_iterator
+from scanner.module.tracing.values import Values
 
 PRIMITIVES = frozenset({"string", "constant", "template", "unary", "update", "keys"})
 LITERALS = frozenset({"object", "array", "function", "class", "regex"})
@@ -64,7 +66,7 @@ def named_function(node: Node) -> Node | None:
 
 
 class Aliases:
-    def __init__(self, footprint: Footprint, keys_of: Callable[[Node], list[str | None]]) -> None:
+    def __init__(self, footprint: Footprint, values: Values) -> None:
         self.entries: dict[Node, Feed[Entry]] = defaultdict(Feed)  # by function, or by a parameter that is called
         self.changes: dict[Made, Feed[Change]] = defaultdict(Feed)
         self.functions: dict[Node, list[Node]] = defaultdict(list)  # by callee or callback; a class has an empty list
@@ -72,7 +74,7 @@ class Aliases:
         self._counts: dict[Change, int] = {}  # of the objects that each can change
         self._engine_calls = footprint.calls
         self._sources = footprint.graph.sources.values()
-        self._keys_of = keys_of
+        self._values = values
         self._method_names = {key for source in self._sources for key in method_names(source)}
         self._pools = Pools(Budget(most=SLICE_STEPS))
         self._held: dict[Node | Binding, Pool] = {}
@@ -85,6 +87,11 @@ class Aliases:
     def may_be_foreign(self, callee: Node) -> bool:
         """Whether a callee or callback can be something other than the module's own functions."""
         return callee not in self.functions or callee in self._foreign
+
+    def is_changed(self, origin: Node) -> bool:
+        """Whether the module writes anywhere inside what a node makes."""
+        changes = (change for inside in (False, True) for change in self.changes[Made(origin, inside)].items)
+        return any(not _only_iterates(change.site) for change in changes)
 
     def is_shared(self, change: Change) -> bool:
         return self._counts[change] > 1
@@ -241,7 +248,7 @@ class Aliases:
             self._pools.pipe(self._read(self._of(member.owner), key), pool)
 
     def _keys(self, member: Node) -> list[str | None]:
-        keys = self._keys_of(member)
+        keys: list[str | None] = [member.key] if member.key is not None else self._values.few_texts(member.index)
         if member.kind == "subscript" and not PROTOTYPE_KEYS.isdisjoint(keys):
             raise LimitError(REFLECTION)
         return keys
@@ -413,6 +420,11 @@ class Aliases:
             self._pools.pipe(self._field(Made(node), None), pool)
         if not (is_item(key) and builtins.only_holds_what_it_is_given(name)):
             self._pools.add(pool, Made(node, is_inside=True))
+
+
+def _only_iterates(site: Node) -> bool:
+    """Whether a call only moves through a stream."""
+    return site.kind == "call" and not site.arguments and (site.method == "next" or takes_iterator(site.callee))
 
 
 def _bases(node: Node) -> list[Node]:

@@ -9,7 +9,6 @@ import re
 from collections.abc import Iterable, Mapping
 
 from scanner.documents import stamp
-from scanner.module.addresses import HOLE
 from scanner.module.catalogue import EVENTS, METHODS, selected
 from scanner.module.footprint import Footprint, Hook
 from scanner.module.graph import library_name
@@ -23,7 +22,7 @@ from scanner.module.slicing.shelves import Shelves, Slot
 from scanner.module.slicing.vertices import SAME, Origin, Rule, Term, Vertex, Vertices
 from scanner.module.syntax.literals import literal, number
 from scanner.module.syntax.nodes import ARROW, ASYNC, GENERATOR, TARGET, Binding, Node
-from scanner.module.tracing import builtins, natives
+from scanner.module.tracing import builtins
 from scanner.module.tracing.flows import PLAIN_EVENT_FIELDS, SIZES
 from scanner.module.tracing.values import Values
 
@@ -37,7 +36,9 @@ CREDENTIAL_KEY = re.compile("authoriz|token|secret|cookie|api.?key|password", re
 
 
 class Dependencies:
-    def __init__(self, footprint: Footprint, values: Values, options: Mapping[str, Mapping[str, object]]) -> None:
+    def __init__(
+        self, footprint: Footprint, values: Values, aliases: Aliases, options: Mapping[str, Mapping[str, object]]
+    ) -> None:
         self.vertices = Vertices(footprint.graph.size)
         self.frames = Frames()
         self.hooks: dict[Node, Hook] = {}  # by the call of `on`, and that of `.catch`
@@ -45,13 +46,12 @@ class Dependencies:
             self.hooks[hook.call] = hook
             if hook.handler:
                 self.hooks[hook.call.parent.parent] = hook
-        self._values = values
         self._options = options
         self._footprint = footprint
         self._engine_calls = footprint.calls
-        self.aliases = Aliases(footprint, self._keys_of)
+        self.aliases = aliases
         self.control = Control(footprint, self.aliases)
-        self._shelves = Shelves(footprint, self._texts_of)
+        self._shelves = Shelves(footprint, values.few_texts)
         self._vertex = self.vertices.vertex
         self._needs: dict[tuple[Node, Path], list[Need]] = {}
         self._asking: set[Node] = set()
@@ -148,13 +148,6 @@ class Dependencies:
 
     def _all(self, nodes: Iterable[Node], frame: Frame | None, path: Path = ()) -> list[Term]:
         return [self.value(node, path, frame) for node in nodes]
-
-    def _texts_of(self, node: Node) -> list[str | None]:
-        texts = natives.texts(self._values, self._values.of(node))
-        return [None] if len(texts) > 8 or any(HOLE in text for text in texts) else list(texts)
-
-    def _keys_of(self, member: Node) -> list[str | None]:
-        return [member.key] if member.key is not None else self._texts_of(member.index)
 
     def _lifetime(self, node: Node) -> str:
         """State that is made once is shared by all events. Moved into a hook, it starts afresh for each."""

@@ -12,8 +12,12 @@ def _is_type(syntax: Syntax) -> bool:
 
 def _specifiers(lower: Lowering, clause: Syntax) -> list[tuple[str, str]]:
     """Each `name as alias` between braces that is not a type."""
-    names = [parts(specifier) for specifier in parts(clause) if not _is_type(specifier)]
-    return [(lower.text(pair[0]), lower.text(pair[-1])) if pair else ("default", "default") for pair in names]
+    found = []
+    for specifier in parts(clause):
+        name = specifier.child_by_field_name("name")
+        if name and not _is_type(specifier):
+            found.append((lower.text(name), lower.text(specifier.child_by_field_name("alias") or name)))
+    return found
 
 
 def import_(lower: Lowering, syntax: Syntax, parent: Node, scope: Scope) -> None:

@@ -13,13 +13,27 @@ LANGUAGES = {**dict.fromkeys(("js", "mjs", "cjs", "jsx"), "javascript"), "tsx": 
 QUICK_BYTES = 4096  # no text this short can keep the parser busy
 MAX_REPAIRS = 8
 NUMBER_TABLE = rb"\[(?:[ \t]*+\r?\n?[ \t]*+-?(?:0x[0-9a-fA-F]++|[0-9.]++),){4096,}+[\s0-9]*+\]"
+COMMENT = rb"/\*(?:[^*]|\*(?!/)){0,999}+\*/"
+LINE_GAP = rb"(?:[ \t]|%b){0,9}+" % COMMENT
+GAP = rb"(?:\s{1,99}+|//[^\n]{0,999}+|%b){0,19}+" % COMMENT
+# The JavaScript grammar takes no keyword for a name here, though the language does: `export { kind as function }`.
+NAME_LIST = rb"\b(?:import|export)\s*+(?:(?:[\w$]++\s*+,\s*+)?\{([^{}]*+)\}|\*\s*+as\s++(\w++))"
+KEYWORD = (
+    rb"(?<![\w$])(?:break|case|catch|class|const|continue|debugger|delete|do|else|export|extends|false|finally|for"
+    rb"|function|if|import|in|instanceof|new|null|return|super|switch|this|throw|true|try|typeof|var|void|while|with)"
+    rb"(?![\w$])"
+)
 
 # Each pattern's group 1 is overwritten with filler of the same length, so that offsets hold. Names and strings are
 # still read from the original text, and the rest are types, so a repair cannot hide code.
 REPAIRS = (
     (rb"""\b(import\((["'])[\w@./-]{0,300}\2\))""", b"_"),
     (rb"\bexport\s{1,9}(type)\s{0,9}\*", b" "),
-    (rb"[<,]\s{0,99}(in\s{1,9}out|in|out)\s{1,9}(?!extends\b)\w{1,99}\s{0,9}(?:[,>=]|extends\b)", b" "),
+    (
+        rb"[<,]%b(?:const )?(in %bout|in|out)\b%b(?!extends\b)[\w$]{1,99}+%b(?=[,>=]|extends\b)"
+        % (GAP, LINE_GAP, LINE_GAP, GAP),
+        b" ",
+    ),
     (rb"\b(abstract|in|any|bigint|boolean|never|number|object|string|symbol|unknown|void)\??:", b"_"),
     (rb"\b(using)\b(?![ \t]{1,9}(?!(?:in|of|as|instanceof)\b)[\w$])", b"_"),
     (rb"[\w>\])]\r?\n[ \t]{0,99}([ \t])<[A-Z][^\n()]{0,200}>\(", b";"),
@@ -75,6 +89,9 @@ def _repaired(root: Node, data: bytes, run: Callable[[bytes], Node]) -> Node:
     for pattern, filler in REPAIRS:
         for match in re.finditer(pattern, data):
             text[match.start(1) : match.end(1)] = filler * len(match[1])
+    for names in re.finditer(NAME_LIST, data):
+        start, end = names.span(names.lastindex or 0)
+        text[start:end] = re.sub(KEYWORD, lambda word: b"_" * len(word[0]), data[start:end])
     if text == data and b"&&" not in data and b"</" not in data:
         return root
     for _ in range(MAX_REPAIRS):

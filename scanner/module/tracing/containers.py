@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from typing import TYPE_CHECKING
 
 from scanner.module.addresses import HOLE
@@ -32,6 +32,8 @@ def field(values: Values, owner: Value, key: str | None) -> list[Value]:
         return item_at(sequences(values, owner), int(key)) if key.isdecimal() and len(key) < 9 else [HOLE]
     if not isinstance(owner, Ref):
         return [HOLE]
+    if owner.node in values.heap.streams and key in {"value", "result"}:
+        return [owner]  # a stream stands for its steps, its chunks and its result
     return values.remembered((owner.node, "field", key), owner.frame, lambda: _field(values, owner, key))
 
 
@@ -88,7 +90,16 @@ def _default(value: object) -> Value:
 
 def keys(values: Values, owner: Value) -> list[str | None]:
     """The keys that the module's own code gives an object. None is one that cannot be told."""
+    return keys_and_bases(values, owner, ())[0]
+
+
+def keys_and_bases(values: Values, owner: Value, repeatable: Container[Node]) -> tuple[list[str | None], list[Node]]:
+    """An object's keys, and the events and results of `next` that it is, or is a copy of.
+
+    A field that only repeats the same field of something `repeatable`, as `{ deny: result.deny }` does, is left out.
+    """
     found: list[str | None] = []
+    bases = []
     queue, seen = [owner], {owner}
     for value in queue:
         values.budget.spend()
@@ -99,15 +110,29 @@ def keys(values: Values, owner: Value) -> list[str | None]:
         if node in heap.stores:
             found += [store.key if store.kind != "call" else None for store in heap.stores[node]]
         if node in heap.events or node in heap.results:
-            found += [None] * (node in values.mutations)
+            bases.append(node)
         elif node.kind == "object":
-            found += [kid.key for kid in node.kids if kid.kind == "pair"] + [None] * heap.has_escaped(node)
-            spread = values.union((kid.operand for kid in node.kids if kid.kind == "spread"), value.frame)
-            queue += [other for other in spread if other not in seen]
-            seen.update(spread)
+            copied: list[Value] = []
+            for kid in node.kids:
+                if kid.kind == "spread":
+                    copied += values.of(kid.operand, value.frame)
+                elif repeated := _repeated(values, kid, value.frame, repeatable):
+                    copied += repeated
+                else:
+                    found.append(kid.key)
+            found += [None] * heap.has_escaped(node)
+            queue += [other for other in copied if other not in seen]
+            seen.update(copied)
         else:
             found.append(None)
-    return list(dict.fromkeys(found))
+    return list(dict.fromkeys(found)), bases
+
+
+def _repeated(values: Values, pair: Node, frame: Frame, repeatable: Container[Node]) -> list[Value]:
+    if not repeatable or pair.kind != "pair" or pair.value.kind != "member" or pair.value.text != pair.key:
+        return []
+    owners = values.of(pair.value.owner, frame)
+    return owners if all(isinstance(owner, Ref) and owner.node in repeatable for owner in owners) else []
 
 
 def items(values: Values, array: Value) -> list[Value]:

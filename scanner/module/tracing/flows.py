@@ -65,7 +65,7 @@ class Flows:
         leads_to: dict[Vertex, list[Vertex]] = defaultdict(list)
         for sink, expressions in enumerate(sinks):
             self._edges["sink", sink] = self._all(expressions)
-        vertices = self._explore([("sink", sink) for sink in range(len(sinks))], self._edges)
+        vertices = self._explore([("sink", sink) for sink in range(len(sinks))])
         for vertex in vertices:
             for origin in self._edges[vertex]:
                 leads_to[origin].append(vertex)
@@ -75,10 +75,29 @@ class Flows:
                 for label in name(vertex[1]):
                     labels.append(label)
                     leads_to[label].append(vertex)
-        for label in sorted(set(labels)):
-            for vertex in self._explore([label], leads_to):
-                if isinstance(vertex, tuple) and vertex[0] == "sink":
-                    yield label, vertex[1]
+        names = sorted(set(labels))
+        self._budget.refill()
+        reached = self._spread(names, leads_to)
+        for bit, label in enumerate(names):
+            self._budget.spend(len(sinks) // 8)
+            yield from ((label, sink) for sink in range(len(sinks)) if reached["sink", sink] >> bit & 1)
+
+    def _spread(self, labels: list[str], leads_to: dict[Vertex, list[Vertex]]) -> dict[Vertex, int]:
+        """For each vertex, a bit for each label that reaches it. All labels travel together, in one walk."""
+        reached: dict[Vertex, int] = defaultdict(int, {label: 1 << bit for bit, label in enumerate(labels)})
+        queue: list[Vertex] = [*labels]
+        waiting = set(queue)
+        for vertex in queue:
+            waiting.remove(vertex)
+            bits, others = reached[vertex], leads_to.get(vertex, ())
+            self._budget.spend(1 + len(others) // 8)
+            for other in others:
+                if bits & ~reached[other]:
+                    reached[other] |= bits
+                    if other not in waiting:
+                        waiting.add(other)
+                        queue.append(other)
+        return reached
 
     def inputs(self, call: Node, callers: dict[Node, Node]) -> list[Node]:
         """A call's arguments, with the parameters of the helpers around it replaced by what these callers give."""
@@ -105,7 +124,8 @@ class Flows:
         Empty if they only repeat what a hook was given.
         """
         found = set()
-        for vertex in self._explore(self._all(expressions), self._edges):
+        self._budget.refill()
+        for vertex in self._explore(self._all(expressions)):
             match vertex:
                 case ("own", Node(kind="string" | "regex") as node) if node.text not in REQUEST_WORDS:
                     found.add(node.text)
@@ -120,12 +140,12 @@ class Flows:
         ]
         return [*_own(found), *contents]
 
-    def _explore(self, start: list[Vertex], edges: dict[Vertex, list[Vertex]]) -> list[Vertex]:
+    def _explore(self, start: list[Vertex]) -> list[Vertex]:
         queue, seen = start, set(start)
         for vertex in queue:
-            others = edges.get(vertex)
+            others = self._edges.get(vertex)
             if others is None:
-                others = edges[vertex] = self._origins(vertex) if edges is self._edges else []
+                others = self._edges[vertex] = self._origins(vertex)
             self._budget.spend(1 + len(others) // 2)
             for other in others:
                 if other not in seen:

@@ -30,6 +30,7 @@ class Heap(Cells):
         self.events: dict[Node, list[str]] = defaultdict(list)  # a hook's `e` -> the hook's patterns
         self.next_calls: dict[Node, list[Node]] = {}  # a hook's `next` -> its calls
         self.results: set[Node] = set()  # calls of `next`
+        self.streams: set[Node] = set()  # those of them that a generator hook makes
         self.options = footprint.register.parameters[1:2] if footprint.register else []
         self.entries = {footprint.register}  # the functions that the client calls
         self.engine_calls = footprint.calls
@@ -266,6 +267,8 @@ class Heap(Cells):
             self._understood.add(call)
             self.next_calls[value].append(call)
             self.results.add(call)
+            if value.parent.flags & GENERATOR:
+                self.streams.add(call)
             self._add(call, call)
             for argument in call.arguments:
                 self._link(argument, SHOWN)

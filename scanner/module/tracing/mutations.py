@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 
 from scanner.module.syntax.nodes import Binding, Node, Source
-from scanner.module.tracing.builtins import MUTATORS
+from scanner.module.tracing.builtins import changes_receiver
 from scanner.module.tracing.cells import FOREIGN
 from scanner.module.tracing.heap import Heap
 
@@ -27,7 +27,7 @@ def find_mutations(heap: Heap, sources: Iterable[Source]) -> dict[Node | Binding
                 for target in heap.holds(receiver):
                     found[target] += values
                 changes.append((receiver, values))
-            elif name in MUTATORS and call.method and call not in heap.engine_calls:
+            elif call.method and changes_receiver(name) and call not in heap.engine_calls:
                 changes.append((call.receiver, call.arguments))
         for receiver, values in changes:
             if not _own(heap, receiver):

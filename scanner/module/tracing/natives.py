@@ -79,7 +79,14 @@ def returned(values: Values, call: Node, frame: Frame) -> list[Value]:
         if builtin == "String":
             return _converted(values, values.argument(call, 0, frame), str)
         return values.argument(call, 0, frame) if builtin in builtins.IDENTITIES else [HOLE]
+    if values.heap.streams and (call.method == "next" or takes_iterator(call.callee)):
+        streams = values.of(call.receiver, frame)
+        return [value if isinstance(value, Ref) and value.node in values.heap.streams else HOLE for value in streams]
     return _method_result(values, call, frame) if call.method else [HOLE]
+
+
+def takes_iterator(callee: Node) -> bool:
+    return callee.kind == "subscript" and callee.index.kind == "member" and callee.index.text == "asyncIterator"
 
 
 def _method_result(values: Values, call: Node, frame: Frame) -> list[Value]:

@@ -17,6 +17,7 @@ from scanner.report import PLUGIN_ROOT
 
 MAX_DEPTH = 40  # of expressions within expressions; also keeps Python's stack short
 MAX_SPLITS = 4  # helpers whose callers are told apart; further out, all callers' arguments are merged
+FEW = 16
 
 LITERALS = ("object", "array", "function", "regex")
 
@@ -103,6 +104,11 @@ class Values:
             return containers.item_at(containers.sequences_of(self, call.arguments, frame), index)
         argument = call.argument(index)
         return self.of(argument, frame) if argument else [UNDEFINED]
+
+    def few_texts(self, node: Node) -> list[str | None]:
+        """The texts that an expression can be, if they are few and all known. Otherwise only None."""
+        texts = natives.texts(self, self.of(node))
+        return [None] if len(texts) > FEW or any(HOLE in text for text in texts) else list(texts)
 
     def field(self, owners: Iterable[Value], key: str | None) -> list[Value]:
         return [value for owner in owners for value in containers.field(self, owner, key)]
@@ -241,11 +247,16 @@ class Values:
         for callee in self.of(call.callee, frame):
             if isinstance(callee, Ref) and callee.node in heap.next_calls:
                 values.append(Ref(call, MERGED))
-            elif isinstance(callee, Ref) and callee.node.kind == "function" and not callee.node.flags & GENERATOR:
+            elif isinstance(callee, Ref) and callee.node.kind == "function" and _gives_results(call, callee.node):
                 values += self.union(callee.node.results, Frame(callee.node, call, frame)) or [UNDEFINED]
             elif callee is not UNDEFINED:
                 values.append(HOLE)
         return values or [HOLE]
+
+
+def _gives_results(call: Node, function: Node) -> bool:
+    """A call of a generator gives an iterator. Only under `yield*` does it stand for what the generator yields."""
+    return not function.flags & GENERATOR or bool(call.parent.kind == "yield" and call.parent.flags & GENERATOR)
 
 
 def _summands(node: Node) -> list[Node]:

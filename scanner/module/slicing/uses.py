@@ -7,14 +7,13 @@ from scanner.module import matchers
 from scanner.module.addresses import host_of
 from scanner.module.catalogue import selected
 from scanner.module.footprint import Footprint, Hook
-from scanner.module.hooks import Decision
 from scanner.module.limits import USES, LimitError
 from scanner.module.listing import shown
+from scanner.module.powers import Act, Decision
 from scanner.module.slicing.dependencies import Dependencies
 from scanner.module.slicing.routes import Route, Routes
 from scanner.module.slicing.vertices import SAME, Term, Vertex, digest_of
 from scanner.module.syntax.nodes import Node
-from scanner.module.targets import Act
 from scanner.module.tracing.values import Values
 from scanner.report import TARGET_INPUT, Kind, Use
 

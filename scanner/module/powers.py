@@ -1,0 +1,25 @@
+"""The calls and hooks of a module that are powerful enough for the diff to compare their uses."""
+
+from typing import NamedTuple
+
+from scanner.module.footprint import Hook
+from scanner.module.syntax.nodes import Node
+from scanner.report import Kind
+
+
+class Act(NamedTuple):
+    """One thing that a call can act on."""
+
+    kind: Kind
+    target: str
+    callers: dict[Node, Node]  # the chain of helpers that leads to this target
+    fixed: str = ""  # all that counts of the first argument, if it is known beforehand
+    only_looks: bool = False  # it reads a known file, or asks git a known question
+
+
+class Decision(NamedTuple):
+    """A hook whose answer does more than draw: it can deny, approve or rewrite, or a model reads it."""
+
+    hook: Hook
+    kind: Kind
+    part: tuple[str, ...] = ()  # of its answer that counts; empty for all of it

@@ -1,0 +1,60 @@
+"""The way in to slicing/, whose code is loaded only for a module that needs it. Most small mods only draw."""
+
+from collections.abc import Mapping
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from scanner.module.footprint import Footprint
+from scanner.module.limits import LimitError
+from scanner.module.listing import Listing
+from scanner.module.powers import Act, Decision
+from scanner.module.syntax.nodes import Node
+from scanner.module.tracing.values import Values
+from scanner.report import Kind, Use
+
+if TYPE_CHECKING:
+    from scanner.module.slicing.aliases import Aliases
+
+
+class Slices:
+    def __init__(self, footprint: Footprint, values: Values, options: Mapping[str, Mapping[str, object]]) -> None:
+        self._footprint = footprint
+        self._values = values
+        self._options = options
+
+    @cached_property
+    def _aliases(self) -> "Aliases | LimitError":
+        from scanner.module.slicing.aliases import Aliases
+
+        try:
+            return Aliases(self._footprint, self._values)
+        except LimitError as error:
+            return error
+
+    def may_be_changed(self, origin: Node) -> bool:
+        """Whether the module may write somewhere inside an event, or inside a result of `next`."""
+        if origin not in self._values.mutations and not self._values.heap.has_escaped(origin):
+            return False
+        if not self._footprint.graph.is_whole:
+            return True
+        return isinstance(self._aliases, LimitError) or self._aliases.is_changed(origin)
+
+    def uses(self, listing: Listing, acts: dict[Node, list[Act]], decisions: list[Decision]) -> tuple[Use, ...]:
+        """The module's uses. If they cannot be told apart there are none, and its code is listed in their place."""
+        footprint = self._footprint
+        if not (acts or decisions) or not footprint.graph.is_whole:
+            return ()  # any change to a module that was not fully read widens anyway
+        try:
+            if isinstance(self._aliases, LimitError):
+                raise self._aliases
+            from scanner.module.slicing.dependencies import Dependencies
+            from scanner.module.slicing.uses import Uses
+
+            dependencies = Dependencies(footprint, self._values, self._aliases, self._options)
+            return Uses(footprint, self._values, dependencies).list_all(acts, decisions)
+        except LimitError as error:
+            from scanner.module.slicing.fingerprint import fingerprint
+
+            sentence = f"All of the module's code counts, except what only draws, because {error}."
+            listing.add(Kind.CODE, "module", footprint.graph.entry.root, sentence, content=fingerprint(footprint))
+            return ()
