@@ -7,11 +7,12 @@ import pytest
 import requests
 import trustme
 
-from tests.client.mods import commit, mod
+from policies.verification.mods import commit, mod
+from policies.verification.service import free_port
+from policies.verification.session import prompt
+from policies.verification.waiting import wait_for
 from tests.client.server import Server, install
-from tests.client.session import prompt
 from tests.marketplace.forge import Forge
-from tests.service import free_port, wait_for
 
 pytestmark = pytest.mark.client
 

@@ -13,9 +13,10 @@ from types import SimpleNamespace
 
 import pytest
 
-from tests.client.mods import commit, mod
+from policies.verification.mods import commit, mod
+from policies.verification.waiting import wait_for
 from tests.production.wholeness import assert_whole, monorepo, unfinished_jobs
-from tests.service import Service, wait_for
+from tests.service import Service
 
 pytestmark = pytest.mark.packaging
 ROOT = Path(__file__).parents[2]
