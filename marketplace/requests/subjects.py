@@ -14,8 +14,9 @@ MAX_SUBJECT = 500
 ADDRESS = re.compile(
     r"(?:(?:https?|ssh|git)://)?(?:[^@/\s]+@)?(?:www\.)?(?P<host>[\w.-]+\.[\w-]+|localhost)(?::\d+(?=/))?[:/](?P<path>[^\s?#]+)\S*"
 )
-# What a browser shows for a folder or a file on GitHub, GitLab, Gitea and Bitbucket.
-FOLDER_PAGE = re.compile(r"([^/]+/.+?)/(?:-/)?(?:tree|blob|src/(?:branch|tag|commit)|src)/[^/]+/?(.*)")
+# What a browser shows for a folder or a file on GitHub, GitLab and Gitea.
+FOLDER_PAGE = re.compile(r"([^/]+/(?!-/).+?|[^/]+)/(?:-/)?(?:tree|blob|src/(?:branch|tag|commit))/[^/]+/?(.*)")
+BITBUCKET_PAGE = re.compile(r"([^/]+/[^/]+)/src/[^/]+/?(.*)")
 LOGIN = re.compile(r"https?://[^/]*@|(\w+://)?[^/@]*:[^/]*@", re.IGNORECASE)
 VERSION = re.compile(r"v?(\d+(?:\.\d[\w.-]*)?)(?:\+\w+)?")
 
@@ -40,7 +41,7 @@ def parse(text: str) -> Subject:
     text = text.strip().lower()
     if address := ADDRESS.fullmatch(text):
         path, folder = address["path"].strip("/"), ""
-        if page := FOLDER_PAGE.fullmatch(path):
+        if page := (BITBUCKET_PAGE if address["host"] == "bitbucket.org" else FOLDER_PAGE).fullmatch(path):
             path, folder = page[1], unquote(page[2]).lower()
         return Subject(f"{address['host']}/{path.removesuffix('.git')}", folder=folder)
     name, qualifier, *_ = *text.split("@"), ""  # a version, or the marketplace of an id that someone tried to install

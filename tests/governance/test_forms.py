@@ -1,10 +1,13 @@
 """What the console's base gives every form: conflicts, once-only actions, and a way back after signing in."""
 
 import re
+import shutil
 from datetime import timedelta
+from pathlib import Path
 from unittest.mock import patch
 
 import pytest
+from django.core.files.uploadedfile import SimpleUploadedFile
 from django.test import Client
 
 from governance.accounts import people
@@ -14,8 +17,11 @@ from governance.console import once
 from governance.console.models import Submission
 from governance.installation import Installation
 from governance.webhooks import subscriptions
+from marketplace.models import Plugin, ScanRun
 from tests.forms import at_once, form_in, open_form
 from tests.pages import Page
+
+EXAMPLES = Path(__file__).parents[2] / "examples/mods"
 
 
 def secret_in(response):
@@ -129,3 +135,15 @@ def test_a_post_without_its_token_is_refused_or_if_signed_out_leads_to_sign_in(a
     assert browser.post("/audit/verify/").url == "/accounts/login/?next=/audit/"
     browser.force_login(admin)
     assert browser.post("/audit/verify/").status_code == 403
+
+
+@pytest.mark.parametrize("in_memory_up_to", [0, 2**20])
+def test_an_upload_is_repeated_only_by_the_same_bytes(console, admin, settings, tmp_path, in_memory_up_to):
+    settings.FILE_UPLOAD_MAX_MEMORY_SIZE = in_memory_up_to
+    form = open_form(console(admin), "/sources/upload/", "Upload and scan")
+    archives = {
+        name: shutil.make_archive(tmp_path / name, "zip", EXAMPLES / name) for name in ("turn-timer", "never-ask")
+    }
+    for name in ("turn-timer", "turn-timer", "never-ask"):
+        form.send(file=SimpleUploadedFile("mod.zip", Path(archives[name]).read_bytes()))
+    assert ScanRun.objects.count() == Plugin.objects.count() == 2

@@ -9,6 +9,7 @@ from marketplace.decisions import approval, revocation
 from marketplace.marketplaces import marketplaces
 from marketplace.models import Plugin, PluginRequest, Review, Source
 from marketplace.requests.answers import decline, match, request_plugin, rework_answers, visible_requests
+from marketplace.requests.subjects import parse
 from marketplace.sources import registry, runs
 from policies.verification.mods import commit
 from tests.marketplace.repos import mod_files
@@ -207,3 +208,17 @@ def test_reworking_corrects_what_an_earlier_release_answered(developer):
     request = PluginRequest.objects.create(marketplace=review_of(notes).marketplace, **stale)
     rework_answers()
     assert answer(request) == ("declined", "No.")
+
+
+@pytest.mark.parametrize(
+    ("address", "target", "folder"),
+    [
+        ("https://bitbucket.org/team/mods/src/main/a", "bitbucket.org/team/mods", "a"),
+        ("https://gitlab.com/team/tools/src/mods", "gitlab.com/team/tools/src/mods", ""),
+        ("https://github.com/team/tree/tree/main/My%20Mod", "github.com/team/tree", "my mod"),
+        ("https://git.example.com:8443/mods.git/-/tree/main/a?ref_type=heads", "git.example.com/mods", "a"),
+        ("ssh://git@git.example.com:2222/team/mods.git", "git.example.com/team/mods", ""),
+    ],
+)
+def test_an_address_is_split_into_its_repository_and_folder(address, target, folder):
+    assert parse(address) == (target, "", folder)
