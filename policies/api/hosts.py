@@ -33,7 +33,7 @@ class GapSerializer(serializers.Serializer[dict[str, str]]):
 
 class LeftoverSerializer(serializers.Serializer[dict[str, Any]]):
     plugin = serializers.CharField()
-    digest = serializers.CharField(help_text="The served digest of the revoked release.")
+    digest = serializers.CharField(help_text="The revoked release's digest for an installed copy, else the served one.")
     user = serializers.CharField()
     path = serializers.CharField()
     files = serializers.BooleanField(help_text="Its files are still on disk.")

@@ -26,9 +26,18 @@ class RevokedCopies:
         return list(copies.values_list("digest", "version"))
 
     @cached_property
+    def _releases(self) -> set[str]:
+        return set(self.revocation.releases.values_list("digest", flat=True))
+
+    @cached_property
     def digests(self) -> set[str]:
-        releases = self.revocation.releases.values_list("digest", flat=True)
-        return {digest for digest, _ in self._served} | _as_shipped(releases)
+        """The served digests that the guard would find."""
+        return {digest for digest, _ in self._served} | _as_shipped(self._releases)
+
+    @property
+    def leftover_digests(self) -> set[str]:
+        """An agent names an installed copy by its release's digest, and any other by the served one."""
+        return self.digests | self._releases
 
     @cached_property
     def ran(self) -> Q:

@@ -77,7 +77,8 @@ def former_hosts(revocation: Revocation) -> QuerySet[LoadRecord, int]:
 
 def hosts_of(revocation: Revocation) -> QuerySet[Any]:
     """Returns the incident's hosts, with `standing`. Leaving the fleet never takes a host out of an incident."""
-    concerned = Q(last_incident=None) | Q(last_incident__gte=revocation.pk) | Q(pk__in=former_hosts(revocation))
+    former = list(_former_hosts_incidents({revocation.pk: revocation}))
+    concerned = Q(last_incident=None) | Q(last_incident__gte=revocation.pk) | Q(pk__in=former)
     published = PublishedRevocation.objects.filter(
         revocation=revocation, group=OuterRef("confirmed_group"), serial__lte=OuterRef("confirmed_serial")
     )
@@ -164,7 +165,7 @@ def _hosts_alike(revocations: dict[int, Revocation]) -> Iterator[tuple[_Alike, i
 
 def _former_hosts_incidents(revocations: dict[int, Revocation]) -> dict[int, list[int]]:
     """Returns, by host id, the incidents in which a host is only because it once ran the code."""
-    rows = Incident.objects.filter(revocation__gte=min(revocations), former_hosts__isnull=False)
+    rows = Incident.objects.filter(revocation__gte=min(revocations), revocation__lte=max(revocations))
     stored, found = dict(rows.values_list("revocation", "former_hosts")), defaultdict(list)
     for pk, revocation in revocations.items():
         hosts = stored.get(pk)

@@ -44,13 +44,16 @@ class Exposure:
         """The records of the code running. Naming their plugin ids lets each query use the index on those."""
         return self._records.filter(plugin_id__in=list(self._records.values_list("plugin_id", flat=True).distinct()))
 
+    @cached_property
+    def _hosts(self) -> QuerySet[Host]:
+        return hosts_of(self.revocation)
+
     def hosts_with_loads(self) -> QuerySet[Host]:
         """Returns `hosts_of`, with when each ran the code and what remains of it. `loaded` can be filtered by."""
         # Not `loads`: SQLite would read the plugin's records for every host, instead of the host's few records.
         own = self._records.filter(host=OuterRef("pk")).values("host")
-        hosts: QuerySet[Host] = hosts_of(self.revocation)
         return (
-            hosts.select_related("group")
+            self._hosts.select_related("group")
             .alias(loaded=Q(pk__in=self.loads.values("host")))
             .annotate(
                 first_loaded_at=Case(When(loaded=True, then=Subquery(own.annotate(at=Min("first_at")).values("at")))),
@@ -62,15 +65,15 @@ class Exposure:
     @cached_property
     def _remains(self) -> dict[str, Q]:
         def names_a_copy(field: str) -> Q:
-            found = (Q(**{f"{field}__contains": digest}) for digest in sorted(self._copies.digests))
-            return ~Q(**{field: ""}) & Q(*found, _connector=Q.OR) if self._copies.digests else Q(pk=0)
+            digests = sorted(_reported(field) & self._copies.leftover_digests)
+            found = Q(*(Q(**{f"{field}__contains": digest}) for digest in digests), _connector=Q.OR)
+            return ~Q(**{field: ""}) & found if digests else Q(pk=0)
 
         return {"files_remain": names_a_copy("leftover_files"), "servers_may_run": names_a_copy("leftover_servers")}
 
     def leftovers(self) -> dict[str, int]:
         """Returns on how many hosts revoked files remain, and on how many its servers may still run."""
-        hosts = hosts_of(self.revocation)
-        return {name: hosts.filter(holds).count() for name, holds in self._remains.items()}
+        return {name: self._hosts.filter(holds).count() for name, holds in self._remains.items()}
 
     def windows(self, host_ids: list[int]) -> dict[int, list[dict[str, Any]]]:
         """Returns, by host, each user's window: from the start of their first run to the end of their last."""
@@ -125,7 +128,12 @@ class Exposure:
 
 def incidents_with_servers() -> set[int]:
     """Returns the ids of the revocations whose servers may still run on some host."""
-    reported = Host.with_deleted.exclude(leftover_servers="").order_by().values_list("leftover_servers", flat=True)
-    digests = {digest for text in reported.distinct() for digest in text.split()}
+    digests = _reported("leftover_servers")
     revocations = Revocation.objects.select_related("plugin") if digests else ()
-    return {revocation.pk for revocation in revocations if RevokedCopies(revocation).digests & digests}
+    return {revocation.pk for revocation in revocations if RevokedCopies(revocation).leftover_digests & digests}
+
+
+def _reported(field: str) -> set[str]:
+    """Returns the digests that any host has in one of its fields of leftovers."""
+    texts = Host.with_deleted.exclude(**{field: ""}).order_by().values_list(field, flat=True).distinct()
+    return {digest for text in texts for digest in text.split()}

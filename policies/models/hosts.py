@@ -78,7 +78,7 @@ class Host(models.Model):
     uninstalled_at = models.DateTimeField(null=True, blank=True)
     deleted_at = models.DateTimeField(null=True, blank=True)
     # The id of the newest revocation when it left. It stays part of every incident up to that one.
-    last_incident = models.BigIntegerField(null=True, blank=True, db_index=True)
+    last_incident = models.BigIntegerField(null=True, blank=True)
     # Counts enrolments, uninstalls and changes of `overridden` or `unprotected`. Each ends the host's closures.
     changes = models.PositiveIntegerField(default=0)
     # The status that the feed last gave, and since when the host has been behind without the feed saying so.
@@ -98,7 +98,10 @@ class Host(models.Model):
     agent_version = models.CharField(max_length=64, blank=True)
     client_version = models.CharField(max_length=64, blank=True)
     last_seen_at = models.DateTimeField(null=True, blank=True)
-    confirmed_group = models.ForeignKey("policies.HostGroup", models.SET_NULL, null=True, blank=True, related_name="+")
+    # No index: SQLite would count an incident's hosts through it, which is twice as slow as reading the table.
+    confirmed_group = models.ForeignKey(
+        "policies.HostGroup", models.SET_NULL, null=True, blank=True, related_name="+", db_index=False
+    )
     confirmed_serial = models.BigIntegerField(default=0)
     confirmed_at = models.DateTimeField(null=True, blank=True)
     overridden = models.BooleanField(default=False)
@@ -120,6 +123,9 @@ class Host(models.Model):
     class Meta:
         ordering = ["name", "id"]
         indexes = [
+            models.Index(
+                fields=["last_incident"], condition=models.Q(last_incident__isnull=False), name="former_hosts"
+            ),
             models.Index(fields=["id"], condition=~models.Q(leftover_files=""), name="hosts_with_revoked_files"),
             models.Index(fields=["id"], condition=~models.Q(leftover_servers=""), name="hosts_with_revoked_servers"),
         ]

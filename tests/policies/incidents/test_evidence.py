@@ -123,7 +123,8 @@ def test_the_incident_says_where_files_remain_and_servers_may_run(console, api, 
     found, other = approved(), approved("other")
     revocation, _ = revoke(CLI, found, "Steals."), revoke(CLI, other, "Leaks.")
     for name, release, servers in [("files", found, False), ("both", found, True), ("unrelated", other, False)]:
-        FakeHost(name).confirm(leftovers=[{"digest": ran(release)["digest"], "files": True, "servers": servers}])
+        digest = ran(release)["digest"] if servers else release.digest  # an agent may give either
+        FakeHost(name).confirm(leftovers=[{"digest": digest, "files": True, "servers": servers}])
     address, browser = f"/api/v1/incidents/{revocation.pk}/", console(auditor)
     assert api(auditor).get(address).json()["leftovers"] == {"files_remain": 2, "servers_may_run": 1}
     assert [h["name"] for h in api(auditor).get(f"{address}hosts/?servers_may_run=true").json()["results"]] == ["both"]
