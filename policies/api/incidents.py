@@ -36,6 +36,7 @@ class ListedIncidentSerializer(serializers.Serializer[Any]):
     plugin = serializers.CharField()
     release = serializers.IntegerField(allow_null=True, help_text="Null when the whole plugin was revoked.")
     reason = serializers.CharField()
+    message = serializers.CharField(allow_blank=True, help_text="What developers are told in their sessions.")
     actor = serializers.CharField()
     created_at = serializers.DateTimeField()
     lifted_at = serializers.DateTimeField(allow_null=True, help_text="When the plugin was reinstated.")

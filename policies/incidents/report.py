@@ -30,6 +30,7 @@ def heading(revocation: Revocation, tally: Tally) -> Entry:
         "plugin": revocation.plugin.name,
         "release": revocation.release_id,
         "reason": revocation.reason,
+        "message": revocation.message,
         "actor": revocation.actor,
         "created_at": revocation.created_at,
         "lifted_at": revocation.lifted_at,

@@ -8,10 +8,10 @@ import requests
 import trustme
 
 from policies.verification.mods import commit, mod
-from policies.verification.service import free_port
+from policies.verification.service import IsolatedService, free_port
 from policies.verification.session import prompt
 from policies.verification.waiting import wait_for
-from tests.client.server import Server, install
+from tests.client.server import install
 from tests.marketplace.forge import Forge
 
 pytestmark = pytest.mark.client
@@ -35,7 +35,7 @@ def test_an_https_source_added_in_the_console_is_installed_by_the_client(client_
         return answer
 
     forge = client_network.call(Forge, tmp_path, certificate=tmp_path / "forge.pem")
-    with closing(forge), Server(client_network, tmp_path / "server") as server:
+    with closing(forge), IsolatedService(client_network, tmp_path / "server") as server:
         forge.login = "x-access-token:read-only"
         server.listen("serve", port=client_network.call(free_port), SSL_CERT_FILE=str(tmp_path / "ca.pem"))
         link = server.cli("user", "invite", "admin", "--role", "admin").strip()

@@ -9,7 +9,7 @@ import trustme
 import urllib3
 
 from policies.verification.service import free_port
-from policies.verification.waiting import wait_for
+from policies.verification.waiting import HarnessError, wait_for
 from tests.marketplace.repos import mod_files
 from tests.service import Service
 
@@ -55,7 +55,7 @@ def test_plain_http_is_sent_to_https_but_for_probes(service):
 
 def test_the_agent_and_git_work_through_the_proxy_once_the_authority_is_trusted(service):
     release = service.release("notes", mod_files("notes"))
-    with pytest.raises(AssertionError, match="certificate"):
+    with pytest.raises(HarnessError, match="certificate"):
         service.enroll_agent()
     service.enroll_agent("--ca-file", str(service.folder / "ca.pem"))
     assert service.offered_to_agent() == {"notes"} and service.find("hosts/")[0]["status"] == "current"

@@ -27,9 +27,11 @@ export function registerHold(on: On, settings: Settings) {
     ($, e, next) => (mayGoOn(next.origin, next.called) ? next(e) : UNCHECKED),
   )
 
-  on('process.open', async ($, e, next) => (await checkProgram($, settings, next.origin, e.argv)) ?? next(e)).catch(
-    ($, e, next) => (mayGoOn(next.origin, next.called) ? next(e) : UNCHECKED),
-  )
+  // A pattern, because a client that has no `process.open` would not load a guard that named it.
+  on('process.*', async ($, e, next) => {
+    if (next.event !== 'process.open') return next(e)
+    return (await checkProgram($, settings, next.origin, (e as { argv: string[] }).argv)) ?? next(e)
+  }).catch(($, e, next) => (next.event !== 'process.open' || mayGoOn(next.origin, next.called) ? next(e) : UNCHECKED))
 
   on('process.spawn', async function* ($, e, next) {
     return (await checkProgram($, settings, next.origin, e.argv)) ?? (yield* next(e))
