@@ -3,9 +3,10 @@
 `modgate serve` on PostgreSQL and Redis; `large_catalog.py` describes the data.
 
 Fleet: each simulated host keeps one connection and a held poll, as the agent does. It takes a new bundle, sends a
-receipt and waits again; one host in ten then also reports that an open session refused the release. Each distinct
-answer is checked once. The clock runs from the start of the revoking request until the last receipt is acknowledged,
-and the REST API must then count every host as current. The simulation shares the server's cores. There is no TLS.
+receipt and waits again; in its next round, one host in ten reports that an open session refused the release. Each
+distinct answer is checked once. The clock runs from the start of the revoking request until the last receipt is
+acknowledged, and the REST API must then count every host as current. The simulation shares the server's cores. There is
+no TLS.
 
 Session: the real agent and client on a throwaway host, so it needs root and `tests/client/install-client`. The mod
 writes the time to a file every 50 ms. The figure is from the start of the revoking request to its last write.
@@ -15,11 +16,12 @@ import argparse
 import asyncio
 import gzip
 import json
+import os
 import random
 import re
 import resource
 import time
-from contextlib import closing, suppress
+from contextlib import closing
 from functools import cache
 from pathlib import Path
 from statistics import median
@@ -49,7 +51,7 @@ TICKER = """export function register(on) {
 class SimulatedHost(asyncio.Protocol):
     def __init__(self, fleet, number, token):
         self.fleet, self.number, self.token = fleet, number, token
-        self.etag, self.buffer, self.receipts, self.serial = "", b"", [], 0
+        self.etag, self.buffer, self.receipts, self.serial, self.refusal = "", b"", [], 0, None
 
     def connection_made(self, transport):
         self.transport = transport
@@ -82,8 +84,10 @@ class SimulatedHost(asyncio.Protocol):
             self.fleet.confirmed(self)
         elif status == b"200":
             self.etag = fields[b"etag"].decode()
-            self.serial, *receipts = self.fleet.opened(body)
-            self.receipts = receipts if self.number % 10 == 0 else receipts[:1]
+            self.serial, receipt, refusal = self.fleet.opened(body)
+            self.receipts, self.refusal = [receipt], refusal if self.number % 10 == 0 else None
+        elif self.refusal:
+            self.receipts, self.refusal = [self.refusal], None
         self.next_request()
 
 
@@ -127,22 +131,30 @@ def enroll_hosts(count):
     return list(secrets)
 
 
-def web_megabytes(supervisor):
-    """The peak resident memory of the web server's processes, added up."""
-    total, pids = 0, [supervisor.pid]
+def web_processes(supervisor):
+    """Their folders under /proc."""
+    pids = [supervisor.pid]
     for pid in pids:
-        with suppress(OSError):
+        if b"worker\0--beat" not in Path(f"/proc/{pid}/cmdline").read_bytes():
             pids += map(int, Path(f"/proc/{pid}/task/{pid}/children").read_text().split())
-            if pid != supervisor.pid and b"worker\0--beat" not in Path(f"/proc/{pid}/cmdline").read_bytes():
-                total += int(re.search(r"VmHWM:\s+(\d+)", Path(f"/proc/{pid}/status").read_text())[1])
-    return total / 1000
+            yield Path(f"/proc/{pid}")
 
 
-async def confirm(service, port, fleet, tokens, releases):
-    loop, hosts, times = asyncio.get_running_loop(), [], []
+def web_megabytes(supervisor):
+    peaks = (re.search(r"VmHWM:\s+(\d+)", (each / "status").read_text()) for each in web_processes(supervisor))
+    return sum(int(peak[1]) for peak in peaks) / 1000
+
+
+def web_cpu_seconds(supervisor):
+    fields = ((each / "stat").read_text().rpartition(")")[2].split() for each in web_processes(supervisor))
+    return sum(int(each[11]) + int(each[12]) for each in fields) / os.sysconf("SC_CLK_TCK")
+
+
+async def confirm(service, node, fleet, tokens, releases):
+    loop, hosts, times, used = asyncio.get_running_loop(), [], [], []
     for number, token in enumerate(tokens):
         hosts.append(SimulatedHost(fleet, number, token))
-        await loop.create_connection(lambda: hosts[-1], "127.0.0.1", port)
+        await loop.create_connection(lambda: hosts[-1], "127.0.0.1", node.port)
     await asyncio.wait_for(fleet.finished.wait(), 120)
     for release_id in releases:
         fleet.is_settling = True  # spreads the hosts' polls over the interval, as their own timing would
@@ -150,13 +162,17 @@ async def confirm(service, port, fleet, tokens, releases):
         fleet.is_settling = False
         await asyncio.sleep(POLL_SECONDS)
         fleet.expect(max(host.serial for host in hosts))
-        started = time.monotonic()
+        started, cpu = time.monotonic(), web_cpu_seconds(node)
         await asyncio.to_thread(decide, service, release_id, "revoke")
         await asyncio.wait_for(fleet.finished.wait(), 120)
         times.append(time.monotonic() - started)
+        used.append(web_cpu_seconds(node) - cpu)
         assert (await asyncio.to_thread(service.api, "hosts/summary/"))["current"] == len(hosts)
     print(
         f"{len(hosts):,} hosts confirmed in {median(times):.1f} s (worst {max(times):.1f}); {fleet.failures} failures"
+    )
+    print(
+        f"  The web processes used {median(used):.1f} s of processor time, and peaked at {web_megabytes(node):.0f} MB"
     )
     for host in hosts:
         host.transport.abort()
@@ -201,8 +217,7 @@ def measure(folder, options):
         large_catalog.add_groups(options.groups, plugins)
         if options.hosts:
             tokens, releases = enroll_hosts(options.hosts), [each.latest_id for each in plugins[:ROUNDS]]
-            asyncio.run(confirm(service, node.port, Fleet(len(tokens), signing.public_key()), tokens, releases))
-            print(f"  The web processes peaked at {web_megabytes(node):.0f} MB")
+            asyncio.run(confirm(service, node, Fleet(len(tokens), signing.public_key()), tokens, releases))
         if options.session:
             open_session(service, options.network, folder)
 

@@ -14,7 +14,7 @@ from policies.fleet.waiting import WaitingRoom
 
 MAX_WAIT_SECONDS = 50  # under the 60 after which most proxies give up
 _WAIT = re.compile(r"\bwait=([0-9]{1,4})\b")
-_ETAG = re.compile(r'"([0-9]+-[0-9]+-[0-9]+)')
+_ETAG = re.compile(r'"([0-9]{1,18}-[0-9]+-[0-9]+)')
 
 room = WaitingRoom()
 presence.start = threads.REPORTS.submit  # no poll waits for that write

@@ -9,9 +9,9 @@ from django.db import InterfaceError, OperationalError
 
 from agent.protocol.report import Record
 from governance.web import threads
-from policies.fleet.receipts import store_receipts
+from policies.fleet.receipts import has_records, store_receipts
 
-MAX_BATCH = 500
+MAX_BATCH, MAX_BATCH_WITH_RECORDS = 500, 20
 MAX_WAITING = 20_000
 
 
@@ -21,23 +21,28 @@ class _Waiting(NamedTuple):
     stored: asyncio.Future[None]
 
 
-_waiting: deque[_Waiting] = deque()
+# Records take far longer to store, so they have a queue of their own and cannot hold up confirmations.
+_plain: deque[_Waiting] = deque()
+_with_records: deque[_Waiting] = deque()
 _writers: set[asyncio.Task[None]] = set()
 
 
 async def accept_receipt(host_id: int, receipt: Record) -> None:
     """Returns once the receipt is committed, and raises if it could not be."""
-    if len(_waiting) >= MAX_WAITING:
+    queue = _with_records if has_records(receipt) else _plain
+    if len(queue) >= MAX_WAITING:
         raise OperationalError("Too many receipts are waiting to be stored.")
-    _waiting.append(waiting := _Waiting(host_id, receipt, asyncio.get_running_loop().create_future()))
+    queue.append(waiting := _Waiting(host_id, receipt, asyncio.get_running_loop().create_future()))
     if not _writers:
         _writers.add(asyncio.create_task(_store_all()))
     await asyncio.shield(waiting.stored)
 
 
 async def _store_all() -> None:
-    while _waiting:
-        await _store([_waiting.popleft() for _ in range(min(len(_waiting), MAX_BATCH))])
+    while _plain or _with_records:
+        for queue, most in ((_plain, MAX_BATCH), (_with_records, MAX_BATCH_WITH_RECORDS)):
+            if queue:
+                await _store([queue.popleft() for _ in range(min(len(queue), most))])
     _writers.clear()
 
 

@@ -37,9 +37,13 @@ def store_receipts(batch: list[tuple[int, Record]]) -> None:
     with transaction.atomic():
         with connection.cursor() as cursor:
             cursor.executemany(_UPDATE_HOST, [_host_values(*item) for item in batch])
-        with_records = [(pk, receipt) for pk, receipt in batch if receipt["loads"] or receipt["installed"] is not None]
+        with_records = [(pk, receipt) for pk, receipt in batch if has_records(receipt)]
         if with_records:
             _store_records(with_records)
+
+
+def has_records(receipt: Record) -> bool:
+    return bool(receipt["loads"]) or receipt["installed"] is not None
 
 
 def _store_records(batch: list[tuple[int, Record]]) -> None:

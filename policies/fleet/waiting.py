@@ -3,13 +3,16 @@
 import asyncio
 import logging
 import resource
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Coroutine
+from contextlib import suppress
+from functools import partial
 from typing import NamedTuple
 
 from django.conf import settings
 
 from governance.web import threads
+from policies.fleet import downloads
 from policies.fleet.roster import roster
 
 LOOK_SECONDS = 0.1
@@ -91,19 +94,23 @@ class WaitingRoom:
                 room -= _wake(self._unhurried.popleft())
 
     async def _tell(self) -> None:
-        hurried = []
+        hurried = defaultdict(list)
         self._unhurried.clear()
         for token_hash, waiter in self._waiters.items():  # those that have waited longest come first
-            if not (wanted := roster.peek(token_hash)) or (
-                wanted.etag != waiter.etag and is_urgent(waiter.etag, wanted.etag)
-            ):
-                hurried.append(waiter)
+            if not (wanted := roster.peek(token_hash)):
+                _wake(waiter)
+            elif is_urgent(waiter.etag, wanted.etag):
+                hurried[wanted, int(waiter.etag.partition("-")[0])].append(waiter)
             elif wanted.etag != waiter.etag:
                 self._unhurried.append(waiter)
-        for count, waiter in enumerate(hurried, start=1):
-            _wake(waiter)
-            if count % HURRIED_AT_ONCE == 0:  # lets other requests in, and the first hosts fill the caches
-                await asyncio.sleep(HURRIED_PAUSE_SECONDS)
+        for change, waiters in hurried.items():
+            # Their answer is made once, here. Each host would otherwise find it missing, and make it on a thread.
+            with suppress(Exception):
+                await threads.run(threads.LOOKUPS, partial(downloads.update, *change))
+            for count, waiter in enumerate(waiters, start=1):
+                _wake(waiter)
+                if count % HURRIED_AT_ONCE == 0:
+                    await asyncio.sleep(HURRIED_PAUSE_SECONDS)  # lets other requests in
 
 
 def _wake(waiter: _Waiter) -> bool:

@@ -3,6 +3,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from django.db import DataError, OperationalError
 
+from agent.protocol.report import clean_receipt
 from policies.fleet import receipt_queue
 
 
@@ -10,7 +11,9 @@ def deliver(monkeypatch, store, hosts):
     """What each host is told: None, or the error."""
 
     async def together():
-        return await asyncio.gather(*(receipt_queue.accept_receipt(pk, {}) for pk in hosts), return_exceptions=True)
+        return await asyncio.gather(
+            *(receipt_queue.accept_receipt(pk, clean_receipt({})) for pk in hosts), return_exceptions=True
+        )
 
     monkeypatch.setattr(receipt_queue, "store_receipts", lambda batch: store([pk for pk, _ in batch]))
     with ThreadPoolExecutor() as pool:  # a browser test may have left an event loop in this thread
