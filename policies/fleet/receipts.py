@@ -1,5 +1,8 @@
 """Stores what a host says it has applied, loaded and installed."""
 
+import json
+from datetime import datetime
+
 from django.db import connection, transaction
 from django.utils import timezone
 
@@ -10,21 +13,17 @@ from policies.fleet.load_records import HostClock, store_loads
 from policies.fleet.roster import roster
 from policies.models import Host, InstalledPlugin
 
-# Plain SQL, since building the query would be most of a receipt's cost.
-_UPDATE_HOST = """
-    UPDATE policies_host SET
-        confirmed_at = CASE WHEN confirmed_serial = %(serial)s AND confirmed_at <= %(now)s
-            THEN confirmed_at ELSE %(now)s END,
-        changes = changes + CASE WHEN overridden = %(overridden)s AND unprotected = %(unprotected)s THEN 0 ELSE 1 END,
-        leftover_files = %(leftover_files)s, leftover_servers = %(leftover_servers)s,
-        confirmed_serial = %(serial)s, confirmed_group_id = %(group)s, last_seen_at = %(now)s,
-        overridden = %(overridden)s, overrides = %(overrides)s, error = %(error)s, system = %(system)s,
-        unprotected = %(unprotected)s, gaps = %(gaps)s, leftovers = %(leftovers)s,
-        last_session_at = COALESCE(%(last_session_at)s, last_session_at),
-        session_client_version = COALESCE(%(session_client_version)s, session_client_version),
-        agent_version = %(agent_version)s, client_version = COALESCE(%(client_version)s, client_version)
-    WHERE id = %(id)s
+# One statement for a whole batch, given as JSON, since a statement for each receipt would be most of its cost.
+_UPDATE_HOSTS = """
+    UPDATE policies_host AS old SET
+        confirmed_at = CASE WHEN old.confirmed_serial = sent.confirmed_serial AND old.confirmed_at <= sent.last_seen_at
+            THEN old.confirmed_at ELSE sent.last_seen_at END,
+        changes = old.changes
+            + CASE WHEN old.overridden = sent.overridden AND old.unprotected = sent.unprotected THEN 0 ELSE 1 END,
+        {columns}
+    FROM {rows} AS sent WHERE old.id = sent.id
 """
+_KEPT_IF_UNKNOWN = ("last_session_at", "session_client_version", "client_version")
 
 
 def store_receipts(batch: list[tuple[int, Record]]) -> None:
@@ -32,11 +31,12 @@ def store_receipts(batch: list[tuple[int, Record]]) -> None:
 
     After a revocation the whole fleet reports at once, so a receipt without records must cost no query of its own.
     """
-    # Rows are locked in the order of their ids, so that two web processes cannot deadlock.
-    batch = sorted(batch, key=lambda item: item[0])
+    now = timezone.now()
+    rows = {host_id: _host_values(host_id, receipt, now) for host_id, receipt in batch}
     with transaction.atomic():
-        with connection.cursor() as cursor:
-            cursor.executemany(_UPDATE_HOST, [_host_values(*item) for item in batch])
+        # Rows are locked in the order of their ids, so that two web processes cannot deadlock.
+        list(Host.with_deleted.filter(pk__in=rows).order_by("pk").select_for_update(no_key=True).values_list("pk"))
+        _update_hosts(list(rows.values()))
         with_records = [(pk, receipt) for pk, receipt in batch if has_records(receipt)]
         if with_records:
             _store_records(with_records)
@@ -57,27 +57,41 @@ def _store_records(batch: list[tuple[int, Record]]) -> None:
     feed.append(events)
 
 
-def _host_values(host_id: int, receipt: Record) -> Record:
+def _update_hosts(rows: list[Record]) -> None:
+    names = [name for name in rows[0] if name != "id"]
+    columns = ", ".join(
+        f"{name} = COALESCE(sent.{name}, old.{name})" if name in _KEPT_IF_UNKNOWN else f"{name} = sent.{name}"
+        for name in names
+    )
+    if connection.vendor == "postgresql":
+        table = "jsonb_populate_recordset(NULL::policies_host, %s)"
+    else:
+        fields = ", ".join(f"json_extract(value, '$.{name}') AS {name}" for name in rows[0])
+        table = f"(SELECT {fields} FROM json_each(%s))"
+    text = json.dumps(rows, default=lambda moment: str(connection.ops.adapt_datetimefield_value(moment)))
+    with connection.cursor() as cursor:
+        cursor.execute(_UPDATE_HOSTS.format(columns=columns, rows=table), [text])
+
+
+def _host_values(host_id: int, receipt: Record, now: datetime) -> Record:
+    """By column."""
     # A client installed somewhere unusual shows only in the guard's records.
     latest_load: Record = max(receipt["loads"], key=lambda load: load["time"], default={})
-    now = timezone.now()
     # An agent or a guard from 0.1.0 reports no sessions, but a load record shows that the guard ran in one.
     load_as_session = latest_load if receipt["last_session"] is None else {}
     last_session = HostClock(receipt["sent_at"], [now]).time(receipt["last_session"] or load_as_session.get("time", 0))
     had_session = receipt["last_session"] or load_as_session
-    return {name: receipt[name] for name in ("serial", "system", "agent_version", "error")} | {
+    return {name: receipt[name] for name in ("overrides", "gaps", "leftovers", "system", "agent_version", "error")} | {
         "id": host_id,
-        "now": connection.ops.adapt_datetimefield_value(now),
-        "group": roster.group_id(receipt["group"]),
+        "last_seen_at": now,
+        "confirmed_serial": receipt["serial"],
+        "confirmed_group_id": roster.group_id(receipt["group"]),
         "client_version": receipt["client_version"] or latest_load.get("client_version") or None,
         "overridden": bool(receipt["overrides"]),
-        "overrides": connection.ops.adapt_json_value(receipt["overrides"], None),
         "unprotected": bool(receipt["gaps"]),
-        "gaps": connection.ops.adapt_json_value(receipt["gaps"], None),
-        "leftovers": connection.ops.adapt_json_value(receipt["leftovers"], None),
         "leftover_files": " ".join(sorted({item["digest"] for item in receipt["leftovers"] if item["files"]})),
         "leftover_servers": " ".join(sorted({item["digest"] for item in receipt["leftovers"] if item["servers"]})),
-        "last_session_at": connection.ops.adapt_datetimefield_value(last_session) if had_session else None,
+        "last_session_at": last_session if had_session else None,
         "session_client_version": receipt["session_client_version"] or load_as_session.get("client_version") or None,
     }
 
