@@ -59,7 +59,7 @@ class GroupFilter(filters.FilterSet):  # type: ignore[misc]
 
 class ClientsPage(ListPage):
     title = "Inventory"
-    subtitle = "Each version of Claude Code, and whether the policy holds on it. modgate verify-client tests one."
+    subtitle = "Each version of Claude Code, with what its hosts and modgate verify-client have shown."
     template_name = "policies/fleet/inventory.html"
     extra_context = {"tabs": TABS}
     table_class = ClientTable

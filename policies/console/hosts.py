@@ -51,7 +51,7 @@ class HostTable(Table):
 
 class HostsPage(ListPage):
     title = "Hosts"
-    subtitle = "A host is current once it has the right bundle, and nothing on it keeps the policy from working."
+    subtitle = "A host is current when it has its bundle and nothing undoes it."
     template_name = "policies/fleet/hosts.html"
     table_class = HostTable
     filterset_class = HostFilter

@@ -40,6 +40,7 @@ export async function record($: EngineInterface, spool: string, fact: Fact): Pro
 export function startHeartbeat($: EngineInterface, spool: string) {
   if (isBeating || spool === 'none') return
   isBeating = true
+  openUntil = 0 // the next write renews the lease, so that it outlasts the first beat
   $.clock.every(HEARTBEAT_MS, () => {
     openUntil = 0
     writeRecords($, spool)

@@ -37,8 +37,8 @@ export function register(on: On, options: PluginOptions) {
   // Updates wait until here, so that a slow server cannot keep a revoked mod running. A new epoch raises this again.
   on('session.start', async ($, e, next) => {
     await takeStock($, settings)
-    await writeRecords($, settings.spool)
     startHeartbeat($, settings.spool)
+    await writeRecords($, settings.spool)
     await updateStale($, e.isInteractive)
     return next(e)
   }).catch(($, e, next) => next(e))
