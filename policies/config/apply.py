@@ -77,7 +77,7 @@ class Application:
 
     @contextmanager
     def _entry(self, address: str) -> Iterator[None]:
-        """Gives errors the line that they are about."""
+        """Adds the file's name and line to any error raised inside."""
         try:
             yield
         except ValidationError as error:
@@ -238,7 +238,7 @@ def _marketplace_state(marketplace: Marketplace) -> Entry:
 
 
 def _refuse_unknown_names(policy: Policy, in_force: Policy) -> None:
-    """Tells a typo from a plugin that waits for review, or that a source not yet scanned may bring."""
+    """Refuses a marketplace that does not exist, and a forced plugin that no source has once all are scanned."""
     for name in policy.marketplaces:
         if not Marketplace.objects.filter(name=name).exists():
             raise ValidationError({"policy": {"marketplaces": f"There is no marketplace named {name}."}})

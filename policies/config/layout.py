@@ -60,12 +60,12 @@ class Layout(StrictSerializer):
 
 
 def managed_sources() -> QuerySet[Source]:
-    """Children follow from their parent's catalog, and uploads have no address."""
+    """The sources that a file can list: not uploads, which have no address, nor those that a catalog added."""
     return Source.objects.active().filter(parent=None).exclude(kind=Source.Kind.UPLOAD)
 
 
 def export_yaml() -> str:
-    """Sorted here, so that the same state gives the same text on any database."""
+    """The present state as a file. It is sorted in Python, since databases sort text differently."""
     sources = [
         dict(zip(SOURCE_FIELDS, row, strict=True)) for row in sorted(managed_sources().values_list(*SOURCE_FIELDS))
     ]
@@ -93,7 +93,7 @@ def _fields(row: object, *names: str) -> dict[str, Any]:
 
 
 def _without_defaults(source: dict[str, Any]) -> dict[str, Any]:
-    """Sources come by the thousand, and most are only an address."""
+    """A source without its default values, which keeps a file with thousands of sources short."""
     return {name: value for name, value in source.items() if value not in ("", True)}
 
 

@@ -15,7 +15,7 @@ from marketplace.models import Marketplace
 from policies.policy.document import MODES, Document, Policy, expiry
 from policies.policy.schema import MAX_EXCEPTIONS, PolicySerializer, revised
 
-_USERS = ""  # where users' mods stand among the promoted ones
+_USERS = ""  # marks the place of users' mods in the load order, between prepend and append
 
 
 def _text_box(rows: int, placeholder: str) -> forms.Textarea:

@@ -4,7 +4,6 @@ from collections import defaultdict
 from typing import Any
 
 from django.contrib import messages
-from django.template.defaultfilters import pluralize
 from django.urls import path, reverse
 
 from governance.console.base import Action, Page
@@ -41,10 +40,8 @@ class RestorePage(Page):
 
 class AcceptDifferences(Action):
     def perform(self) -> str:
-        count = differences.accept(self.actor, up_to=posted_number(self.request, "up_to"))
-        messages.success(
-            self.request, f"Accepted {count} difference{pluralize(count)}. Hosts follow at their next poll."
-        )
+        differences.accept(self.actor, up_to=posted_number(self.request, "up_to"))
+        messages.success(self.request, "Accepted. Hosts follow at their next poll.")
         return reverse("restore")
 
 

@@ -74,7 +74,7 @@ def delete_group(actor: Actor, group: HostGroup) -> None:
 
 @exclusive()
 def rotate_export_token(actor: Actor, group: HostGroup) -> None:
-    """Every export so far stops being able to fetch."""
+    """Replace the git token in exports. Hosts with an earlier export can no longer fetch."""
     _set_export_token(group)
     group.save(update_fields=["export_token_hash", "export_token_encrypted"])
     record(actor, Event.GROUP_ROTATE_EXPORT_TOKEN, group)

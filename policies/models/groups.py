@@ -24,7 +24,7 @@ class HostGroup(models.Model):
 
     name = models.CharField(max_length=64, unique=True, validators=[group_name])
     description = models.CharField(max_length=200, blank=True)
-    # Bundles are bound to this, since a name can change and a restored database can hand out a row id twice.
+    # Bundles name the group by this, since a name can change and a restored database can hand out a row id twice.
     uid = models.UUIDField(default=uuid.uuid4, unique=True, editable=False)
     created_at = models.DateTimeField(auto_now_add=True)
 

@@ -29,7 +29,7 @@ _OWNED = {
     "policyHelper": "A helper's output would replace the whole policy.",
     "__proto__": "It is no setting.",
 }
-# PostgreSQL, property lists and UTF-8 each cannot hold some of these.
+# Characters that PostgreSQL, a property list or UTF-8 cannot store.
 _UNSTORABLE = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 
 
@@ -47,7 +47,7 @@ def refuse_owned_keys(settings: dict[str, Any]) -> None:
 
 
 def without_owned_keys(settings: dict[str, Any]) -> dict[str, Any]:
-    """For the compiler, which cannot refuse, and may meet a revision older than an entry in the list above."""
+    """The settings without the keys that Modgate writes. A stored revision may be older than an entry in `_OWNED`."""
     return {key: value for key, value in settings.items() if not _owned(key)}
 
 

@@ -13,6 +13,8 @@ from agent.protocol.parts import part_hash
 from governance.accounts import people, tokens
 from governance.accounts.models import Token, User
 from governance.audit.log import SYSTEM
+from governance.audit.models import AuditEvent
+from governance.installation import Installation
 from governance.write_lock import exclusive
 from marketplace.models import Revocation, RevokedRelease
 from policies.fleet import enrollment, membership
@@ -28,9 +30,10 @@ T = TypeVar("T")
 
 @dataclass
 class Replaced:
-    """Rows are known by hashes and ids that a restored database cannot have given to anything else."""
+    """What it had revoked and ended. Rows are named by hashes, since a restored database reuses row ids."""
 
     groups: set[Any] = field(default_factory=set)
+    audit_head: set[str] = field(default_factory=set)
     bundles: list[tuple[Any, bool, int, Terms]] = field(default_factory=list)  # group, is the candidate, serial
     revocations: Terms = field(default_factory=Terms)
     hosts: set[str] = field(default_factory=set)
@@ -58,6 +61,7 @@ def read() -> Replaced:
         return attempt(what, lambda: set(rows.order_by().values_list(*names, flat=len(names) == 1)), set())
 
     found.groups = column("groups", HostGroup.objects, "uid")
+    found.audit_head = column("audit log", Installation.objects, "audit_head")
     found.bundles = attempt("policies", lambda: list(_live_bundles()), [])
     found.revocations = Terms(
         revoked=dict(column("revocations", RevokedRelease.objects, "release__digest", "release__plugin__name")),
@@ -87,6 +91,8 @@ def carry_over(replaced: Replaced) -> list[str]:
     groups = set(HostGroup.objects.values_list("uid", flat=True))
     if not replaced.groups & groups:
         return []  # it was another installation
+    if AuditEvent.objects.filter(hash__in=replaced.audit_head).exists():
+        return []  # the backup has all that it had
     lost = [bundle for bundle in replaced.bundles if bundle[0] in groups and history.is_forgotten(bundle[2])]
     newest = max((serial for _, _, serial, _ in lost), default=None)
     restores = {serial: history.restore_at(history.last_serial(below=serial)) for _, _, serial, _ in lost}
