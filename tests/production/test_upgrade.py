@@ -154,6 +154,8 @@ def test_todays_code_carries_on_from_the_release(old, receiver, route):
 
         assert_whole(service)  # today's agent takes over, and the host becomes current
         assert facts(service)["hosts/"] == old.facts["hosts/"]
+        guard = folder / "host/opt/modgate/current/modgate/modgate-guard/hooks/register.ts"
+        assert guard.read_text() == (ROOT / "policies/guard/hooks/register.ts").read_text()
         (group,) = service.find("groups/")
         service.api(f"groups/{group['id']}/rollout/", {"percent": 100})
         service.approve("claude-notes")
