@@ -261,7 +261,8 @@ def test_a_forgotten_move_is_held_back_and_a_new_one_is_not(enrol):
 
 @pytest.mark.parametrize("how", ["command", "snapshot"])
 def test_a_forgotten_widening_of_a_rollout_is_held_back(laptop, how, monkeypatch):
-    monkeypatch.setattr("policies.bundles.rollout.in_rollout", lambda host, percent: percent > 50)
+    for module in ("policies.bundles.rollout", "policies.fleet.roster"):  # the host's place would depend on its id
+        monkeypatch.setattr(f"{module}.in_rollout", lambda host, percent: percent > 50)
     publish(percent=10, blocked=["miner"])
     with restored(how):
         revisions.roll_out(CLI, HostGroup.default(), 90)
