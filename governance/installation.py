@@ -31,7 +31,7 @@ def validate_addresses(text: str) -> None:
 
 
 class Installation(models.Model):
-    """One row."""
+    """The installation's settings and state. The table has one row."""
 
     FIELDS = ("nightly_at", "timezone", "digest_recipients", "allowed_networks", "retention_days", "require_mfa")
 

@@ -92,7 +92,8 @@ def check_in(layout: Layout, state: State) -> State:
     number, nonce = 1, ""
     # A file that is lost makes this machine look like a clone, which is the safe mistake.
     with suppress(FileNotFoundError, ValueError, TypeError):
-        number, nonce = json.loads(file.read_bytes())
+        stored_number, stored_nonce = json.loads(file.read_bytes())
+        number, nonce = max(int(stored_number), 1), str(stored_nonce)
     if not nonce:
         # Saved first, so that a request whose answer is lost is repeated exactly.
         nonce = secrets.token_hex(16)

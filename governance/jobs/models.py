@@ -3,7 +3,7 @@ from django.utils import timezone
 
 
 class Job(models.Model):
-    """Work that is owed. The row is the truth and Celery only carries its id; it is deleted when the work is done."""
+    """A queued piece of work. Celery carries only its id, and the row is deleted when the work is done."""
 
     class State(models.TextChoices):
         QUEUED = "queued"

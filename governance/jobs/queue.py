@@ -17,7 +17,7 @@ P = ParamSpec("P")
 
 LEASE = timedelta(seconds=15)  # a live worker keeps renewing it, so this is how long a dead one holds a job
 FIRST_RETRY_SECONDS = 10
-MAX_CRASHES = 5  # beyond a job's own attempts, so that one which kills its worker cannot do so for ever
+MAX_CRASHES = 5  # further attempts for a job whose worker dies; the limit stops one that kills every worker
 
 
 @dataclass(frozen=True)
@@ -70,7 +70,7 @@ def due_in(delay: timedelta) -> dict[str, datetime]:
 
 
 def is_due() -> Q:
-    """A job scheduled "in the future" is due too: the clock has gone back since, and it would wait for as long."""
+    """Also matches a job that was scheduled before the clock went back, which would otherwise wait that long."""
     now = timezone.now()
     return Q(due_at__lte=now) | Q(scheduled_at__gt=now + SKEW)
 
@@ -81,12 +81,12 @@ def due() -> QuerySet[Job]:
 
 
 def lease(job_id: int) -> bool:
-    """Take a due job for sending. Of several dispatchers, one wins."""
+    """Marks a due job as sent. Returns False if another dispatcher took it first."""
     return bool(due().filter(pk=job_id).update(state=Job.State.SENT, **due_in(LEASE)))
 
 
 def run(job_id: int) -> None:
-    """Run a leased job. Of several copies of its message, one wins."""
+    """Runs a leased job. If its message was delivered twice, the second call does nothing."""
     sent = Job.objects.filter(pk=job_id, state=Job.State.SENT)
     if not sent.update(state=Job.State.RUNNING, attempts=F("attempts") + 1, **due_in(LEASE)):
         return

@@ -65,7 +65,7 @@ class Schedule(Scheduler):
 
 
 def _dispatch() -> None:
-    # Counted in this order, a job that starts in between is counted twice rather than not at all.
+    # Sent jobs are counted before running ones, so a job that starts meanwhile is counted twice, never missed.
     on_their_way = Job.objects.filter(~queue.is_due(), state=Job.State.SENT).count()
     room = settings.WORKER_THREADS - on_their_way - len(_running)
     for bulk, reserved in ((False, 0), (True, min(1, settings.WORKER_THREADS - 1))):
@@ -92,7 +92,7 @@ def _dispatch_for_ever() -> None:
                 renew_at = time.monotonic() + RENEW_SECONDS
             if time.monotonic() >= resume_at:
                 _dispatch()
-        except Exception:  # the database or Redis is away; the rows wait
+        except Exception:  # the database or Redis is down; the jobs stay queued
             log.exception("Could not dispatch jobs")
             time.sleep(1)
         _room_freed.wait(POLL_SECONDS)

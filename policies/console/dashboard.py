@@ -1,4 +1,4 @@
-"""The first page."""
+"""The dashboard page."""
 
 from typing import Any
 

@@ -33,6 +33,7 @@ class HostTable(Table):
     client_version = tables.Column("Client")
     agent_version = tables.Column("Agent")
     last_seen_at = TimeColumn("Last seen")
+    departure = tables.Column("Left the fleet", visible=False, orderable=False)
 
     def value_status(self, value: str) -> str:
         return value

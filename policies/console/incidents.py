@@ -92,7 +92,7 @@ class LoadTimeColumn(TimeColumn):
 
 
 class IncidentHostTable(Table):
-    name = tables.Column("Host")
+    name = tables.Column("Host", attrs={"td": {"class": "text-nowrap"}})
     standing = tables.Column("Status")
     group = tables.Column()
     first_loaded_at = LoadTimeColumn("Who ran it, and when", accessor="first_loaded_at")

@@ -25,7 +25,7 @@ class Column(NamedTuple):
 
 
 def stacked(counts: Mapping[str, int], scale: int = 0) -> list[Part]:
-    """End to end, where `scale` (their sum, unless given) fills the chart."""
+    """Returns the parts of one stacked bar. Its full length stands for `scale`, or for their sum."""
     unit = 100 / (scale or sum(counts.values()) or 1)
     parts, before = [], 0
     for label, count in counts.items():
@@ -35,13 +35,13 @@ def stacked(counts: Mapping[str, int], scale: int = 0) -> list[Part]:
 
 
 def bars(counts: Mapping[str, int], scale: int = 0) -> list[Part]:
-    """Side by side, where `scale` (the largest, unless given) fills the chart."""
+    """Returns a bar for each count. The full length stands for `scale`, or for the largest count."""
     scale = scale or max(counts.values(), default=0)
     return [stacked({label: count}, scale)[0] for label, count in counts.items()]
 
 
 def columns(series: Sequence[tuple[date, Mapping[str, int]]]) -> list[Column]:
-    """A stack for each date. SVG measures from the top, so the parts are turned to stand on the bottom."""
+    """Returns a stacked column for each date. Its parts' starts are measured from the top, as SVG needs."""
     tallest, slot = max(sum(counts.values()) for _, counts in series), 100 / len(series)
     result = []
     for index, (day, counts) in enumerate(series):

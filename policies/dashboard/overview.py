@@ -1,4 +1,4 @@
-"""The dashboard's figures, for the page and its API twin."""
+"""The dashboard's figures, for the page and the API."""
 
 from dataclasses import dataclass
 from datetime import date, datetime, time, timedelta
@@ -44,7 +44,7 @@ class Overview:
 def overview() -> Overview:
     fleet = count_by_status(Host.objects.active())
     listed = Listing.objects.exclude(release=None)
-    # Every kind is counted: told which, SQLite would read them for all releases instead of the listed ones.
+    # Not filtered by kind: with that filter, SQLite reads the capabilities of all releases, not only listed ones.
     kinds = listed.order_by().values_list("release__capabilities__kind")
     holders = dict(kinds.annotate(plugins=Count("plugin", distinct=True)))
     return Overview(
@@ -72,7 +72,7 @@ def _weeks() -> list[Week]:
 
 
 def _found_by_reach(start: datetime, end: datetime) -> dict[str, int]:
-    """Asked week by week, since SQLite would call back into Python for the week of every release."""
+    """Counts one week's releases by reach. Grouping by week in SQLite would call Python for every release."""
     found = Release.objects.filter(created_at__gte=start, created_at__lt=end).order_by()
     counts = dict(found.values_list("reach").annotate(count=Count("pk")))
     return {reach.value: counts.get(reach.rank, 0) for reach in Reach}

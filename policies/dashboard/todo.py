@@ -34,7 +34,7 @@ class Step(NamedTuple):
 
 
 def needs(fleet: Mapping[str, int]) -> list[Need]:
-    """The most pressing first. `fleet` is the number of hosts with each status."""
+    """Returns what needs a person, the most pressing first. `fleet` is the number of hosts with each status."""
     now = timezone.now()
     queue = Review.objects.queue().aggregate(all=Count("pk"), widening=Count("pk", filter=Q(widens=True)))
     groups = list(HostGroup.objects.only("publish_error", "warnings", "candidate"))
@@ -146,8 +146,12 @@ def needs(fleet: Mapping[str, int]) -> list[Need]:
 def _unscanned_sources() -> int:
     """Returns how many sources a night's scan should have covered, or 0 if a scan of all of them is recent."""
     since = timezone.now() - FRESH_FOR
-    whole = ScanRun.objects.dated_plausibly().filter(source_ids__isnull=True, created_at__gte=since)
-    return 0 if whole.exists() else Source.objects.active().filter(created_at__lt=since).count()
+    whole = ScanRun.objects.dated_plausibly().filter(state=ScanRun.State.FINISHED, source_ids__isnull=True)
+    return (
+        0
+        if whole.filter(finished_at__gte=since).exists()
+        else Source.objects.active().filter(created_at__lt=since).count()
+    )
 
 
 def first_steps() -> list[Step]:
@@ -174,6 +178,6 @@ def first_steps() -> list[Step]:
 
 
 def _need(key: str, number: int, wording: str, url: str, urgent: bool = False) -> Need:
-    """`wording` is "singular,plural|the rest"."""
+    """Returns a need. `wording` has the singular, the plural and the rest, as in "host is,hosts are|silent"."""
     subject, _, rest = wording.partition("|")
     return Need(key, number, f"{pluralize(number, subject)} {rest}", url, urgent)

@@ -26,7 +26,7 @@ def issue_token(
     quota: int = EnrollmentToken.QUOTA,
     expires_at: datetime | None = None,
 ) -> tuple[EnrollmentToken, str]:
-    """The token, and its secret to show once."""
+    """Returns the new token, and its secret, which is not stored."""
     expires_at = expires_at or timezone.now() + EnrollmentToken.LIFETIME
     if expires_at <= timezone.now():
         raise Refused("The token's expiry must be in the future.")

@@ -23,11 +23,12 @@ class HostFilter(filters.FilterSet):  # type: ignore[misc]
     group = filters.CharFilter("group__name", label="Group")
     client_version = filters.CharFilter(method="has_client", label="Client version")
     plugin = filters.CharFilter(method="has_plugin", label="Plugin")
-    cut_off = filters.BooleanFilter(method="is_cut_off", label="Access revoked")
+    cut_off = filters.BooleanFilter(method="is_cut_off", label="Left the fleet")
+    uninstalled = filters.BooleanFilter("uninstalled_at", "isnull", exclude=True, label="Uninstalled")
 
     def filter_queryset(self, hosts: QuerySet[Host]) -> Any:
         """Hosts that were cut off or uninstalled show only when asked for."""
-        if self.form.cleaned_data.get("cut_off") is None:
+        if self.form.cleaned_data.get("cut_off") is None and not self.form.cleaned_data.get("uninstalled"):
             hosts = hosts.filter(cut_off_at=None)
         return super().filter_queryset(hosts)
 

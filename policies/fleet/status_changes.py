@@ -6,6 +6,7 @@ from typing import Any
 
 from django.db import transaction
 from django.db.models import F, Q, QuerySet
+from django.db.models.functions import Coalesce
 from django.template.defaultfilters import pluralize
 from django.urls import reverse
 from django.utils import timezone
@@ -14,6 +15,7 @@ from governance.clock import SKEW, Clock
 from governance.events import Event
 from governance.webhooks.delivery import notify
 from governance.write_lock import exclusive
+from policies.bundles.rollout import desired
 from policies.fleet import feed
 from policies.fleet.status import with_status
 from policies.models import FleetEvent, Host, Status
@@ -22,6 +24,7 @@ from policies.models import FleetEvent, Host, Status
 BEHIND_FOR = timedelta(minutes=2)
 # After the server was off, or its clock jumped, every host looks silent until its next poll is written down.
 TIME_TO_RETURN = timedelta(minutes=3)
+TIME_TO_CONFIRM = timedelta(seconds=15)
 HOSTS_PER_STEP = 500
 HOSTS_PER_WEBHOOK = 1000
 NAMES_IN_SUMMARY = 5
@@ -39,6 +42,9 @@ def note_changes(clock: Clock) -> None:
     to_note = ~Q(status=F("noted_status")) | Q(behind_since__isnull=False)
     fleet: QuerySet[Any] = with_status(Host.objects.active())
     hosts = fleet.filter(to_note).order_by("pk")
+    # While the fleet takes a new bundle, the database is left to the receipts.
+    is_new = Q(issued_at__range=(clock.now - TIME_TO_CONFIRM, clock.now + SKEW))
+    hosts = hosts.alias(issued_at=Coalesce(desired("created_at"), "enrolled_at")).exclude(is_new, status=Status.BEHIND)
     if clock.steady_for < TIME_TO_RETURN:
         hosts = hosts.exclude(status=Status.SILENT)
     found = list(hosts.values_list("pk", flat=True))
@@ -46,7 +52,7 @@ def note_changes(clock: Clock) -> None:
         ids = found[start : start + HOSTS_PER_STEP]
         with transaction.atomic():
             # A host whose receipt is being stored is left for the next round, so that the two cannot deadlock.
-            free = Host.objects.filter(pk__in=ids).select_for_update(skip_locked=True).order_by()
+            free = Host.objects.filter(pk__in=ids).select_for_update(skip_locked=True, no_key=True).order_by()
             rows = hosts.filter(pk__in=list(free.values_list("pk", flat=True)))
             fields = ("pk", "name", "group__name", "status", "noted_status", "behind_since", "overrides", "gaps")
             _note(list(rows.values(*fields, "error")))

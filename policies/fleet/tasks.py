@@ -36,7 +36,7 @@ def announce_host_events() -> None:
 def _undo_future_times(now: datetime) -> None:
     """Replaces what was stamped while the clock was ahead, which would otherwise look fresh when that day comes."""
     for field in ("last_seen_at", "confirmed_at", "last_session_at"):
-        Host.with_deleted.filter(**{f"{field}__gt": now + SKEW}).update(**{field: now - SILENT_AFTER})
+        Host.with_deleted.filter(**{f"{field}__gt": now + SKEW}).update(**{field: now - SILENT_AFTER - SKEW})
     ahead = LoadRecord.objects.filter(last_at__gt=now + SKEW)
     ahead.filter(first_at__gt=now).update(first_at=now)
     ahead.update(last_at=now, reported_at=now)

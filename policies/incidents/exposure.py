@@ -93,7 +93,7 @@ class Exposure:
         )
 
     def access(self) -> Access:
-        """From the scans, and from what hosts reported of copies that were never scanned."""
+        """Returns what the code could get at, from its scans and from hosts' reports of copies never scanned."""
         kinds = (Kind.ENV_READ, Kind.READ, Kind.HOST, Kind.PROGRAM, Kind.FLOW)
         uses = ReleaseCapability.objects.filter(release__in=self.releases, kind__in=[*kinds, Kind.TOOL])
         targets: dict[str, set[str]] = defaultdict(set)

@@ -16,6 +16,10 @@ def fill(apps, schema_editor):
             uninstalled_at=left_at if str(pk) in uninstalled else None,
             last_incident=revocations.filter(created_at__lte=left_at).aggregate(id=Max("id"))["id"] or 0,
         )
+    # Under 0.1.0, a monitoring host confirmed a revocation and kept running the code. It confirms the next bundle anew.
+    for group in apps.get_model("policies", "HostGroup").objects.all():
+        if any(live and live.document.get("mode") == "monitor" for live in (group.revision, group.candidate)):
+            apps.get_model("policies", "PublishedRevocation").objects.filter(group=group).delete()
     # Webhooks are not told of incidents from before the upgrade.
     ids = revocations.values_list("pk", flat=True)
     Incident.objects.bulk_create(Incident(revocation_id=pk, announced=True) for pk in ids)

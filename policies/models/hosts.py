@@ -206,7 +206,7 @@ class LoadRecord(models.Model):
     class Meta:
         ordering = ["-last_at", "-id"]
         indexes = [
-            # Covers all that the inventory reads.
+            # Has every column that the inventory reads, so that its queries never touch the table.
             models.Index(
                 fields=["plugin_id", "digest", "host", "verdict", "version", "first_at", "last_at"],
                 name="inventory_of_copies",

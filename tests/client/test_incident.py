@@ -4,9 +4,9 @@ from datetime import UTC, datetime
 
 import pytest
 
-from tests.client.mods import mod
+from policies.verification.mods import mod
+from policies.verification.session import prompt
 from tests.client.server import install, sync
-from tests.client.session import prompt
 
 pytestmark = pytest.mark.client
 

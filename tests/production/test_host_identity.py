@@ -57,7 +57,7 @@ def test_a_machine_that_enrols_again_is_the_same_host(service, machine, loss):
         machine.agent("uninstall")
     if loss == "state":
         shutil.rmtree(machine.root / "var/lib/modgate-agent")
-    assert bool(machine.hosts()[0]["uninstalled_at"]) == ("uninstall" in loss)
+    assert bool(service.find(f"hosts/?uninstalled=true&q={machine.name}")) == ("uninstall" in loss)
     machine.enrol()
     assert [(host["id"], host["status"]) for host in machine.hosts()] == [(before["id"], "current")]
 

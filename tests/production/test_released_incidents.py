@@ -19,6 +19,18 @@ def add_rows(table, *changes):
         file.writelines(f"{json.dumps(model | change)}\n" for change in changes)
 
 
+def test_a_host_that_only_monitored_has_to_confirm_again(tmp_path):
+    data = shutil.copytree(Path(__file__).with_name("released") / "0.1.0", tmp_path / "backup")
+    revisions = data / "tables/policies_policyrevision.jsonl"
+    revisions.write_text(revisions.read_text().replace('"mode":"enforce"', '"mode":"monitor"'))
+    with Service(tmp_path) as service:
+        service.cli("restore", shutil.make_archive(str(data), "zip", data))
+        service.listen("web")
+        assert service.find("incidents/")[0]["unconfirmed_hosts"] == 1
+        service.enroll_agent()
+        assert service.find("incidents/")[0]["standings"]["confirmed"] == 1
+
+
 def test_hosts_that_left_during_an_incident_are_outstanding_after_the_upgrade(tmp_path):
     data = shutil.copytree(Path(__file__).with_name("released") / "0.1.0", tmp_path / "backup")
     left = {

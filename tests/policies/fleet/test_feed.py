@@ -61,6 +61,8 @@ def test_a_new_bundle_is_no_news_but_a_host_that_stays_behind_is(told, clock):
     hosts = [FakeHost().confirm() for _ in range(4)]
     assert told() == [("host.current", 4), ("host.enrolled", 4)]
     approved()
+    assert told() == [] and not Host.objects.exclude(behind_since=None).exists()
+    clock.run_for(seconds=30)
     assert told() == []
     for host in hosts[1:]:
         host.confirm()

@@ -6,7 +6,7 @@ from django.utils import timezone
 
 from governance.audit.log import CLI
 from marketplace.decisions.revocation import revoke, revoke_plugin
-from marketplace.models import Release
+from marketplace.models import Release, ScanRun, Source
 from marketplace.requests import answers
 from policies.dashboard import charts
 from policies.fleet import enrollment
@@ -149,3 +149,14 @@ def test_hostile_host_reports_stay_text(console, admin):
         assert HOSTILE in page.text, url
         assert page.is_inert, url
         assert not has_formula(exported(browser, url)), url
+
+
+@pytest.mark.parametrize(("days_ago", "is_fresh"), [(0, True), (21, False), (-120, False)])
+def test_only_a_recent_run_is_last_nights_scan(console, auditor, days_ago, is_fresh):
+    approved()
+    Source.objects.update(created_at=timezone.now() - timedelta(days=30))
+    at = timezone.now() - timedelta(days=days_ago)
+    run = ScanRun.objects.create(trigger="nightly", state="finished")
+    ScanRun.objects.filter(pk=run.pk).update(created_at=at, finished_at=at)
+    text = Page(console(auditor).get("/")).text
+    assert ("Last night's scan" in text, "finished" in text, "not scanned last night" not in text) == (is_fresh,) * 3
