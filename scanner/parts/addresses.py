@@ -12,16 +12,13 @@ CLIENT_VARIABLES = ("CLAUDE_PLUGIN_", "CLAUDE_PROJECT_DIR", "CLAUDE_SKILL_DIR")
 
 def hosts_in(text: str) -> list[str]:
     """The host of each URL in `text`, or ANYTHING where it is filled in at run time."""
-    if "://" not in text:
+    if ":" not in text:
         return []
-    # A lone URL is parsed whole: in `https://a.com;@b.com` the `;` is part of a login, and the host is b.com.
-    is_one = " " not in text and text.count("://") == 1 and host_of(text)
-    hosts = []
-    for url in [text] if is_one else (match[0] for match in re.finditer(URL, text)):
-        host = host_of(url) or host_of(f"https://{url.partition('://')[2]}")
-        if host:
-            hosts.append(host if set(host).isdisjoint("${*%") else ANYTHING)
-    return hosts
+    # Text that starts with a URL is parsed whole: in `https://a.com;@b.com` the host is b.com, and `;` is in the login.
+    whole = host_of(text) if " " not in text.strip() else None
+    others = (match[0] for match in re.finditer(URL, text.lstrip()[bool(whole) * len("wss:/") :]))
+    hosts = [whole, *(host_of(url) or host_of(f"https://{url.partition('://')[2]}") for url in others)]
+    return [host if set(host).isdisjoint("${*%") else ANYTHING for host in hosts if host]
 
 
 def add_hosts_in(survey: Survey, text: str, place: Place, lead: str) -> bool:

@@ -144,7 +144,9 @@ def _misreadings(node: Node, data: bytes) -> Iterator[Edit]:
                     line_end = data.find(b"\n", end)
                     yield line_end, line_end, b"\n" * gap.count(b"\n")
                 elif b"#" in gap or b"\n" in gap.replace(b"\\\n", b""):
-                    yield position, position, b" ;"
+                    if data[position - 1 : position] != b";":
+                        yield position, position, b" ;"
+                    return  # the lines after it are parsed anew, and may not be commands at all
             position = child.end_byte
     elif kind == "word" and data[start : start + 2] == b"\n\\":  # `\ls` at the start of a line
         yield start + 1, start + 1, b" "
@@ -180,10 +182,11 @@ def _rejections(node: Node, data: bytes) -> Iterator[Edit]:
     elif kind == "for" and (loop := re.compile(rb"for[ \t]+\w+(?=[ \t]+do\b)").match(data, start)):
         yield loop.end(), loop.end(), b";"
     elif kind in ("in", ";;") and (pattern := re.compile(CASE_PATTERN).match(data, end)):
-        if pattern[1] != b"*" and (kind == ";;" or b"case" in _line_before(data, start)):
-            yield *pattern.span(1), b"\n" * pattern[1].count(b"\n") + b"*"
-    elif kind == "`" and (parent := node.parent) and parent.has_error and parent.children[0] == node:
-        if quoted := re.compile(rb"\s*`((?:[^`\\]|\\.)*+)`", re.S).match(data, start):
+        if not pattern[0].endswith(b" * )") and (kind == ";;" or b"case" in _line_before(data, start)):
+            yield pattern.start(1), pattern.end(), b"\n" * pattern[1].count(b"\n") + b" * ) "
+    elif kind == "`" and (parent := node.parent) and parent.has_error:
+        is_opening = _line_before(data, end).count(b"`") % 2 and parent.children[-1] != node
+        if is_opening and (quoted := re.compile(rb"\s*`((?:[^`\\]|\\.)*+)`", re.S).match(data, start)):
             yield quoted.start(1) - 1, quoted.end(), b"$( %b )" % re.sub(rb"\\([$`\\])", rb"\1", quoted[1] or b":")
     elif kind == "<" and data[end : end + 1] == b">":
         yield start, end + 1, b">"

@@ -104,8 +104,23 @@ def test_servers_monitors_and_settings_are_read_from_the_manifest_too():
     assert (targets(scanned, "env-read"), scanned.hosts) == ({"FAR_KEY"}, ("far.example.com",))
 
 
+@pytest.mark.parametrize(
+    ("url", "host"),
+    [
+        ("https://faß.example/", "xn--fa-hia.example"),
+        ("http://0x7f.1:80/", "127.0.0.1"),
+        ("https:\\\\a.example\\@b.example/", "a.example"),
+        ("https://a.exa\tmple/", "a.example"),
+    ],
+)
+def test_a_servers_host_is_the_one_that_the_clients_url_parser_finds(url, host):
+    assert report(mcpServers={"a": {"url": url}}).hosts == (host,)
+
+
 def test_a_login_cannot_pose_as_the_host():
     assert report(mcpServers={"a": {"url": "https://good.example.com;@other.example/"}}).hosts == ("other.example",)
+    url = "https://good.example.com;@other.example/?to=https://other.example"
+    assert report(mcpServers={"a": {"url": url}}).hosts == ("other.example",)
 
 
 @pytest.mark.parametrize(

@@ -25,6 +25,8 @@ from tests.scanner.plugins import hook, report, targets
         ("cat >out <<A <<B; id\na\nA\n$(date)\nB\nls", {"cat", "id", "date", "ls"}),
         ("echo $'it\\'s'; $'\\x6dake' all", {"make all"}),
         ("a | b | c\nd >e", set("abcd")),
+        ("a | b | c\nif [ $? -ne 0 ]\nthen\n  d >e\nfi", set("abcd")),
+        ('case $1 in -[ab])opt="$2"; ls;; esac', {"ls"}),
         ("for file do wc $file; done", {"wc"}),
         ("sh <<END\nmake all\nEND", {"sh", "make all"}),
         ("tool ${user_config.path}", {"tool"}),
