@@ -7,6 +7,7 @@ from rest_framework import serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
 
+from governance.accounts.roles import ADMINS
 from governance.api.base import ApiViewSet
 from marketplace.models import ScanRun
 from policies.api.hosts import StatusCountsSerializer
@@ -60,7 +61,7 @@ class DashboardViewSet(ApiViewSet):
 
     def retrieve(self, request: Request) -> Response:
         """What needs a person now, last night's scan, the fleet's status and capability trends."""
-        return Response(self.get_serializer(overview()).data)
+        return Response(self.get_serializer(overview(self.actor.has_role(ADMINS))).data)
 
 
 urlpatterns = [path("dashboard/", DashboardViewSet.as_view({"get": "retrieve"}), name="api-dashboard")]

@@ -1,7 +1,5 @@
 """The versions of Claude Code on the fleet, with their evidence."""
 
-from urllib.parse import urlencode
-
 import django_tables2 as tables
 from django.db.models import QuerySet
 from django.urls import path, reverse
@@ -32,8 +30,9 @@ class ClientTable(Table):
     def render_version(self, value: str) -> str:
         if not value:
             return "No client found"
-        link = '<a class="fw-medium" href="{}?{}">{}</a>'
-        return format_html(link, reverse("hosts"), urlencode({"client_version": value}), reveal(value))
+        group = {"group": name} if (name := self.request.GET.get("group")) else {}
+        address = reverse("hosts", query={"client_version": value, **group})
+        return format_html('<a class="fw-medium" href="{}">{}</a>', address, reveal(value))
 
     def value_verified(self, value: str) -> str:
         return value

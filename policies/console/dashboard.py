@@ -6,7 +6,7 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.urls import path
 
-from governance.accounts.roles import EVERYONE, STAFF
+from governance.accounts.roles import ADMINS, EVERYONE, STAFF
 from governance.console.base import Page
 from marketplace.models import Outcome
 from policies.dashboard import charts
@@ -23,7 +23,7 @@ class DashboardPage(Page):
         return super().get(request, *args, **kwargs) if self.actor.has_role(STAFF) else redirect("catalog")
 
     def get_context_data(self, **kwargs: Any) -> dict[str, Any]:
-        figures = overview()
+        figures = overview(self.actor.has_role(ADMINS))
         found = figures.last_scan.counts if figures.last_scan else {}
         outcomes = {kind: found[kind] for kind in Outcome.values if found.get(kind)}
         holders = charts.bars(figures.capabilities, figures.approved_plugins)

@@ -56,7 +56,6 @@ class HostsPage(ListPage):
     template_name = "policies/fleet/hosts.html"
     table_class = HostTable
     filterset_class = HostFilter
-    buttons = [("Enrol hosts", "enrollment-token-new")]
     empty = "No host is enrolled yet."
 
     def get_queryset(self) -> QuerySet[Host]:

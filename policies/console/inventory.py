@@ -2,7 +2,6 @@
 
 import json
 from typing import Any
-from urllib.parse import urlencode
 
 import django_tables2 as tables
 from django import forms
@@ -37,6 +36,10 @@ def _copy(digest: str, release: int | None) -> str:
     return format_html('<span class="place">{}</span> {}', digest[:12], badge("not served here", "wait"))
 
 
+def _copy_id(record: dict[str, Any]) -> str:
+    return f"{record['digest']}:{record['plugin_id']}"
+
+
 class CopyTable(Table):
     plugin_id = tables.Column("Plugin")
     reported_version = tables.Column("Version")
@@ -47,14 +50,30 @@ class CopyTable(Table):
     last_seen_at = TimeColumn("Last seen")
 
     releases: dict[str, int]
+    scope: dict[str, str]  # the filters that narrow a row's figures
 
     def value_plugin_id(self, value: str) -> str:
         return value
 
     def render_plugin_id(self, record: dict[str, Any]) -> str:
-        query = urlencode({"plugin": record["plugin_id"], "digest": record["digest"]})
-        link = '<a class="fw-medium" href="{}?{}">{}</a>'
-        return format_html(link, reverse("load-records"), query, reveal(record["plugin_id"]))
+        address = reverse("load-records", query=self.scope | {"plugin": record["plugin_id"], "copy": _copy_id(record)})
+        return format_html('<a class="fw-medium" href="{}">{}</a>', address, reveal(record["plugin_id"]))
+
+    def value_hosts_loaded(self, value: int) -> int:
+        return value
+
+    value_hosts_refused = value_hosts_loaded
+
+    def render_hosts_loaded(self, record: dict[str, Any], value: int) -> str:
+        return self._hosts_link(value, {"loaded_copy": _copy_id(record)})
+
+    def render_hosts_refused(self, record: dict[str, Any], value: int) -> str:
+        return self._hosts_link(value, {"refused_copy": _copy_id(record)})
+
+    def _hosts_link(self, count: int, query: dict[str, str]) -> str:
+        if not count or self.scope.keys() - {"group"}:  # the list of hosts cannot repeat the other filters
+            return str(count)
+        return format_html('<a href="{}">{}</a>', reverse("hosts", query=self.scope | query), count)
 
     def value_digest(self, value: str) -> str:
         return value
@@ -132,6 +151,8 @@ class InventoryPage(InventoryTab):
     filterset_class = CopyFilter
 
     def get_context_data(self, **kwargs: Any) -> dict[str, Any]:
+        query = self.request.GET
+        self.table.scope = {name: query[name] for name in ("group", "host", "verdict") if query.get(name)}
         self.table.releases = inventory.releases_by_digest({row.record["digest"] for row in self.table.paginated_rows})
         return super().get_context_data(**kwargs)
 

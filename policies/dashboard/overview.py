@@ -41,7 +41,7 @@ class Overview:
     capabilities: dict[str, int]  # how many listed plugins have each watched kind
 
 
-def overview() -> Overview:
+def overview(for_admin: bool = False) -> Overview:
     fleet = count_by_status(Host.objects.active())
     listed = Listing.objects.exclude(release=None)
     # Not filtered by kind: with that filter, SQLite reads the capabilities of all releases, not only listed ones.
@@ -49,7 +49,7 @@ def overview() -> Overview:
     holders = dict(kinds.annotate(plugins=Count("plugin", distinct=True)))
     return Overview(
         first_steps=first_steps(),
-        needs=needs(fleet),
+        needs=needs(fleet, for_admin),
         last_scan=_last_scan(),
         fleet=fleet,
         hosts_without_session=count_without_session(Host.objects.active()),

@@ -9,6 +9,7 @@ from django.template.defaultfilters import pluralize
 from django.urls import reverse
 from django.utils import timezone
 
+from governance.webhooks.models import Webhook
 from marketplace.models import PluginRequest, Review, ScanRun, Source, State, Waiver
 from marketplace.models.sources import FRESH_FOR
 from policies.bundles.guards import groups_with_an_earlier_one
@@ -33,7 +34,7 @@ class Step(NamedTuple):
     done: bool
 
 
-def needs(fleet: Mapping[str, int]) -> list[Need]:
+def needs(fleet: Mapping[str, int], for_admin: bool = False) -> list[Need]:
     """Returns what needs a person, the most pressing first. `fleet` is the number of hosts with each status."""
     now = timezone.now()
     queue = Review.objects.queue().aggregate(all=Count("pk"), widening=Count("pk", filter=Q(widens=True)))
@@ -64,14 +65,14 @@ def needs(fleet: Mapping[str, int]) -> list[Need]:
             "revoked-servers",
             Host.objects.active().exclude(leftover_servers="").count(),
             "host,hosts|may still run servers of a revoked release",
-            reverse("incidents"),
+            f"{reverse('hosts')}?servers_may_run=true",
             urgent=True,
         ),
         _need(
             "troubled-policies",
             sum(bool(group.publish_error or group.warnings) for group in groups),
             "policy,policies|could not be published as written",
-            reverse("groups"),
+            f"{reverse('groups')}?state=troubled",
             urgent=True,
         ),
         _need(
@@ -99,7 +100,7 @@ def needs(fleet: Mapping[str, int]) -> list[Need]:
             "overdue-scan",
             _unscanned_sources(),
             "source was,sources were|not scanned last night",
-            reverse("scan-runs"),
+            reverse("sources", query={"added_before": (now - FRESH_FOR).isoformat()}),
             urgent=True,
         ),
         _need(
@@ -122,10 +123,16 @@ def needs(fleet: Mapping[str, int]) -> list[Need]:
             f"{reverse('sources')}?status=failed",
         ),
         _need(
+            "failing-webhooks",
+            Webhook.objects.failing().count() if for_admin else 0,  # only admins may read webhooks
+            "webhook is,webhooks are|failing",
+            f"{reverse('webhooks')}?failing=true",
+        ),
+        _need(
             "expiring-waivers",
             Waiver.objects.filter(ended=False, expires_at__range=(now, now + EXPIRING_SOON)).count(),
             f"waiver expires,waivers expire|within {EXPIRING_SOON.days} days",
-            f"{reverse('waivers')}?active=true&sort=expires_at",
+            f"{reverse('waivers')}?expires_within={EXPIRING_SOON.days}&sort=expires_at",
         ),
         _need(
             "earlier-guards",
@@ -137,7 +144,7 @@ def needs(fleet: Mapping[str, int]) -> list[Need]:
             "rollouts",
             sum(group.candidate_id is not None for group in groups),
             "policy is,policies are|partly rolled out",
-            reverse("groups"),
+            f"{reverse('groups')}?state=rolling-out",
         ),
     ]
     return [need for need in found if need.number]

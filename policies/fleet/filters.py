@@ -3,15 +3,28 @@
 from typing import Any
 
 from django.db.models import BigIntegerField, Exists, OuterRef, Q, QuerySet
+from django.forms import HiddenInput
 from django_filters import rest_framework as filters
 
-from marketplace.models import ServedCopy
+from marketplace.models import Plugin, ServedCopy
+from policies.fleet.inventory import LOADED, REFUSED
 from policies.models import Host, InstalledPlugin, LoadRecord, Status, Verdict
 
 
-def _plugin(value: str) -> Q:
-    """By id, or by name in any marketplace."""
-    return Q(plugin_id=value) | Q(plugin_id__startswith=f"{value}@")
+def _plugin(filterset: filters.FilterSet, value: str) -> Q:
+    """Return a match by id, or by name in any marketplace. One that names nothing is loosened, as other names are."""
+    exact = Q(plugin_id=value) | Q(plugin_id__istartswith=f"{value}@")
+    named = Plugin.objects.filter(name=value), InstalledPlugin.objects.filter(exact), LoadRecord.objects.filter(exact)
+    if any(rows.exists() for rows in named):
+        return exact
+    lookup = getattr(filterset, "loose_lookup", "iexact")
+    return exact | Q(**{f"plugin_id__{lookup}": value})
+
+
+def _copy(value: str) -> Q:
+    """Return a match for one row of the inventory, given as DIGEST:PLUGIN_ID. An unread copy has no digest."""
+    digest, _, plugin_id = value.partition(":")
+    return Q(digest=digest, plugin_id=plugin_id)
 
 
 class HostFilter(filters.FilterSet):  # type: ignore[misc]
@@ -25,6 +38,9 @@ class HostFilter(filters.FilterSet):  # type: ignore[misc]
     plugin = filters.CharFilter(method="has_plugin", label="Plugin")
     cut_off = filters.BooleanFilter(method="is_cut_off", label="Left the fleet")
     uninstalled = filters.BooleanFilter("uninstalled_at", "isnull", exclude=True, label="Uninstalled")
+    servers_may_run = filters.BooleanFilter(method="has_servers", label="Revoked servers may run")
+    loaded_copy = filters.CharFilter(method="has_copy", widget=HiddenInput, label="Loaded DIGEST:PLUGIN_ID")
+    refused_copy = filters.CharFilter(method="has_copy", widget=HiddenInput, label="Refused DIGEST:PLUGIN_ID")
 
     def filter_queryset(self, hosts: QuerySet[Host]) -> Any:
         """Hosts that were cut off or uninstalled show only when asked for."""
@@ -40,9 +56,17 @@ class HostFilter(filters.FilterSet):  # type: ignore[misc]
         return hosts.filter(Q(client_version=value) | Q(session_client_version=value))
 
     def has_plugin(self, hosts: QuerySet[Host], name: str, value: str) -> QuerySet[Host]:
-        loaded = LoadRecord.objects.filter(_plugin(value), host=OuterRef("pk"))
-        installed = InstalledPlugin.objects.filter(_plugin(value), host=OuterRef("pk"))
+        plugin = _plugin(self, value)
+        loaded = LoadRecord.objects.filter(plugin, host=OuterRef("pk"))
+        installed = InstalledPlugin.objects.filter(plugin, host=OuterRef("pk"))
         return hosts.filter(Exists(loaded) | Exists(installed))
+
+    def has_copy(self, hosts: QuerySet[Host], name: str, value: str) -> QuerySet[Host]:
+        records = LoadRecord.objects.filter(_copy(value), LOADED if name == "loaded_copy" else REFUSED)
+        return hosts.filter(pk__in=records.values("host"))
+
+    def has_servers(self, hosts: QuerySet[Host], name: str, value: bool) -> QuerySet[Host]:
+        return (hosts.exclude if value else hosts.filter)(leftover_servers="")
 
 
 class InstalledPluginFilter(filters.FilterSet):  # type: ignore[misc]
@@ -51,13 +75,17 @@ class InstalledPluginFilter(filters.FilterSet):  # type: ignore[misc]
     plugin = filters.CharFilter(method="is_plugin", label="Plugin")
 
     def is_plugin(self, rows: QuerySet[Any], name: str, value: str) -> QuerySet[Any]:
-        return rows.filter(_plugin(value))
+        return rows.filter(_plugin(self, value))
 
 
 class LoadRecordFilter(InstalledPluginFilter):
     digest = filters.CharFilter(label="Served digest")
     verdict = filters.ChoiceFilter(choices=Verdict.choices, label="Verdict")
     known = filters.BooleanFilter(method="is_known", label="Served by Modgate")
+    copy = filters.CharFilter(method="is_of_copy", widget=HiddenInput, label="DIGEST:PLUGIN_ID, on active hosts")
+
+    def is_of_copy(self, records: QuerySet[LoadRecord], name: str, value: str) -> QuerySet[LoadRecord]:
+        return records.filter(_copy(value), host__cut_off_at=None)
 
     def is_known(self, records: QuerySet[LoadRecord], name: str, value: bool) -> QuerySet[LoadRecord]:
         served = Q(digest__in=ServedCopy.objects.values("digest"))

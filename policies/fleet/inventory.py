@@ -7,6 +7,9 @@ from django.db.models import Count, Max, Min, OuterRef, Q, QuerySet, Subquery
 from marketplace.models import ServedCopy
 from policies.models import Host, LoadRecord, Verdict
 
+LOADED = Q(verdict__in=LoadRecord.RAN) & ~Q(verdict=Verdict.NOT_RUN)
+REFUSED = Q(verdict=Verdict.REFUSED)
+
 
 def of_active_hosts() -> QuerySet[LoadRecord]:
     """Leaves out the few hosts that are cut off, which is much quicker than joining the rest."""
@@ -30,10 +33,8 @@ def copies(records: QuerySet[LoadRecord]) -> QuerySet[LoadRecord, Any]:
         records.values("plugin_id", "digest")
         .annotate(
             hosts=Count("host", distinct=True),
-            hosts_loaded=Count(
-                "host", distinct=True, filter=Q(verdict__in=LoadRecord.RAN) & ~Q(verdict=Verdict.NOT_RUN)
-            ),
-            hosts_refused=Count("host", distinct=True, filter=Q(verdict=Verdict.REFUSED)),
+            hosts_loaded=Count("host", distinct=True, filter=LOADED),
+            hosts_refused=Count("host", distinct=True, filter=REFUSED),
             reported_version=Max("version"),
             first_seen_at=Min("first_at"),
             last_seen_at=Max("last_at"),

@@ -15,10 +15,18 @@ class GroupFilter(filters.FilterSet):  # type: ignore[misc]
     q = filters.CharFilter("name", "icontains", label="Search")
     name = filters.CharFilter(widget=forms.HiddenInput)
     mode = filters.ChoiceFilter("revision__document__mode", choices=[(mode, mode) for mode in MODES], label="Mode")
+    state = filters.ChoiceFilter(
+        choices=[("troubled", "Not published as written"), ("rolling-out", "Rolling out")],
+        method="in_state",
+        label="State",
+    )
 
     class Meta:
         model = HostGroup
         fields: list[str] = []
+
+    def in_state(self, groups: QuerySet[HostGroup], name: str, state: str) -> QuerySet[HostGroup]:
+        return groups.exclude(Q(publish_error="", warnings=[]) if state == "troubled" else Q(candidate=None))
 
 
 class RevisionFilter(filters.FilterSet):  # type: ignore[misc]
