@@ -126,13 +126,14 @@ def _locate(path: str) -> tuple[list[Job], Layout]:
 
 
 def _report(job: Job) -> Report:
+    if "scanner.module.analysis" in sys.modules:
+        gc.collect(0)  # before the next plugin rather than after the last, which would only delay the exit
     plugin = pack(OnDisk(job.root), job.site)
     known = [plugin.refusal] if plugin.refusal else []
     try:
         report = scan(plugin.files, known)
     except MemoryError:
         report = outline(plugin.files, [Problem(Status.INCOMPLETE, "The scan ran out of memory."), *known])
-    gc.collect(0)
     # A plugin is installed under its entry's name.
     return report._replace(name=plugin.name) if job.site.entry or not report.name else report
 

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from scanner.capability_set import CapabilitySet
 from scanner.reach import level
 from scanner.report import Capability, Kind, Report, Status
-from scanner.use_changes import changed_uses
+from scanner.use_changes import GONE, changed_uses
 
 # Calls that read nothing of the user's, and change nothing but what the mod itself shows.
 INERT_CALLS = {"ui.status", "ui.toast", "ui.log", "ui.invalidate", "ui.resolve", "clock.now", "clock.sleep"}
@@ -39,6 +39,8 @@ def diff(old: Report, new: Report) -> Diff:
     removed = [item for item in lost if _identity(item) not in changed]
     if new.digest != old.digest or not new.digest:
         added += changed_uses(old.uses, new.uses, {(item.kind, item.target) for item in added})
+        if any(item.kind is Kind.CODE for item in old.capabilities):  # such a report has no uses to tell of this
+            added += [_as_lost_guard(item) for item in removed if item.kind is Kind.DENY]
         added += _unread(new)
     widens = any(item.kind is not Kind.CALL or item.target not in INERT_CALLS for item in added)
     return Diff(widens, _ordered(added), _ordered(removed))
@@ -50,6 +52,10 @@ def _identity(item: Capability) -> tuple[object, ...]:
 
 def _as_change(item: Capability) -> Capability:
     return item._replace(sentence=f"Changed: {item.sentence}")
+
+
+def _as_lost_guard(item: Capability) -> Capability:
+    return item._replace(sentence=f"The hook on {item.target} {GONE}.")
 
 
 def _as_loosened(item: Capability, scopes: dict[tuple[Kind, str], tuple[str, ...]]) -> Capability:

@@ -8,6 +8,7 @@ ANYTHING = "*"  # stands for the part of a target that is only known at run time
 WITHOUT_CONTENTS = "contents are not read"  # the scope of a read that only looks a path up
 PLUGIN_ROOT = "${CLAUDE_PLUGIN_ROOT}"  # how a target names the plugin's own folder
 TARGET_INPUT = "the target"  # among a use's inputs, the call's first argument
+NAMES_KEPT = 12  # in each of a use's lists of names; a full list may have been cut
 
 
 class Ranked(StrEnum):
@@ -132,6 +133,7 @@ class Use(NamedTuple):
     inputs: tuple[tuple[str, str], ...]  # each argument's name, with its short literal or "#" and a digest
     depends_on: tuple[str, ...]  # what its conditions test, in words: "the option share"
     is_given: tuple[str, ...]  # what reaches its inputs, in the same words
+    period: int = 0  # milliseconds between runs, if a timer repeats it
 
     @classmethod
     def from_dict(cls, data: dict[str, Any]) -> Self:

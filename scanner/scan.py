@@ -116,9 +116,10 @@ class _Scan:
         self.entries = hooks.read(self.survey)
 
     def read_modules(self) -> None:
-        for entry in self.entries:
+        for number, entry in enumerate(self.entries):
+            if number:
+                gc.collect(0)  # syntax trees are cyclic, and this one should reuse the last one's memory
             self.read_module(entry)
-            gc.collect(0)  # syntax trees are cyclic, and the next one should reuse this one's memory
 
     def check_rules(self) -> None:
         self.findings = rules.check(self.survey)

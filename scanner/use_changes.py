@@ -4,10 +4,9 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from fnmatch import fnmatchcase
 
-from scanner.report import ANYTHING, TARGET_INPUT, Capability, Kind, Use
+from scanner.report import ANYTHING, NAMES_KEPT, TARGET_INPUT, Capability, Kind, Use
 
 SUBJECTS = {
-    Kind.PROGRAM: "The call of `{}`",
     Kind.HOST: "The request to {}",
     Kind.READ: "The read of {}",
     Kind.WRITE: "The write to {}",
@@ -18,7 +17,11 @@ SUBJECTS = {
     Kind.MCP: "The call of the MCP server {}",
 }
 INPUT_NAMES = {Kind.PROGRAM: "command line", Kind.HOST: "address", Kind.READ: "path", Kind.WRITE: "path"}
+GONE = "no longer guards it"
+OTHER_TIMES = "runs from more places, at other times or in another order"
+OTHER_REGISTRATION = "is registered under other conditions, or takes its steps in another order"
 NAMES_SHOWN = 4
+SPEED_UP = 10  # a timer may be tuned to run up to this many times as often
 
 
 def changed_uses(old: Sequence[Use], new: Sequence[Use], listed: set[tuple[Kind, str]]) -> Iterator[Capability]:
@@ -39,7 +42,7 @@ def changed_uses(old: Sequence[Use], new: Sequence[Use], listed: set[tuple[Kind,
             yield _told(use, f"is new, and runs {_occasion(use)}" if use.method else "is new")
     for use in old:
         if use.kind is Kind.DENY and not after.covers(use) and _has_gone(use, before, after):
-            yield _told(use, "no longer guards it")
+            yield _told(use, GONE)
 
 
 class _Index:
@@ -72,8 +75,13 @@ class _Index:
     def _as_often(self, use: Use) -> Iterator[Use]:
         """The uses that run whenever this one does."""
         for other in self._by_run.get((use.method, use.trigger, use.circumstances), ()):
-            if set(other.scope) <= set(use.scope) and set(other.conditions) <= set(use.conditions):
+            is_narrower = set(other.scope) <= set(use.scope) and set(other.conditions) <= set(use.conditions)
+            if is_narrower and not _is_much_faster(use, other):
                 yield other
+
+
+def _is_much_faster(new: Use, old: Use) -> bool:
+    return new.period * SPEED_UP < old.period
 
 
 def _has_gone(guard: Use, before: _Index, after: _Index) -> bool:
@@ -93,9 +101,15 @@ def _change(use: Use, earlier: list[Use], current: list[Use]) -> tuple[str, bool
     nearest = min(same_trigger, key=lambda other: _distance(other, use))
     when = _change_of_occasion(nearest, use)
     inputs = list(_changes_of_inputs(nearest, use))
-    # Writes that reach the arguments are part of the circumstances too, and the arguments say it better.
-    parts = ([when] if when else []) + inputs or ["runs at other times, or in another order"]
+    # An object that is changed on the way has the conditions of that change in its digest, so it may only seem changed.
+    if when and set(_missing(use.is_given, nearest.is_given)) <= set(use.depends_on):
+        inputs = [] if _literals(use) == _literals(nearest) else inputs
+    parts = ([when] if when else []) + inputs or [OTHER_TIMES if use.method else OTHER_REGISTRATION]
     return "; it ".join(parts), bool(inputs) and not when
+
+
+def _literals(use: Use) -> list[tuple[str, str]]:
+    return [(name, "" if value.startswith("#") else value) for name, value in use.inputs]
 
 
 def _has_trigger(use: Use, other: Use) -> bool:
@@ -108,8 +122,10 @@ def _distance(old: Use, new: Use) -> int:
 
 
 def _change_of_occasion(old: Use, new: Use) -> str:
-    if lost := [name for name in old.depends_on if name not in new.depends_on]:
+    if lost := _missing(old.depends_on, new.depends_on):
         return f"no longer depends on {_listed(lost)}"
+    if new.period and _is_much_faster(new, old):
+        return f"runs every {new.period / 1000:g} s in place of every {old.period / 1000:g} s"
     if set(old.conditions) <= set(new.conditions):
         return ""
     if set(new.conditions) < set(old.conditions):
@@ -120,11 +136,11 @@ def _change_of_occasion(old: Use, new: Use) -> str:
 def _changes_of_inputs(old: Use, new: Use) -> Iterator[str]:
     before, after = dict(old.inputs), dict(new.inputs)
     changed = [name for name in {**before, **after} if before.get(name) != after.get(name)]
-    gained = [name for name in new.is_given if name not in old.is_given]
+    gained = _missing(new.is_given, old.is_given)
     if not changed:
         return
     if not new.method:
-        lost = [name for name in old.is_given if name not in new.is_given]
+        lost = _missing(old.is_given, new.is_given)
         if lost:
             yield f"no longer depends on {_listed(lost)}"
         if gained:
@@ -135,6 +151,10 @@ def _changes_of_inputs(old: Use, new: Use) -> Iterator[str]:
     yield "has " + _listed(_input_change(new.kind, name, before.get(name), after.get(name)) for name in changed)
     if gained:
         yield f"is now given {_listed(gained)}"
+
+
+def _missing(names: Sequence[str], others: Sequence[str]) -> list[str]:
+    return [name for name in names if name not in others] if len(others) < NAMES_KEPT else []
 
 
 def _input_change(kind: Kind, name: str, old: str | None, new: str | None) -> str:
@@ -160,10 +180,14 @@ def _listed(names: Iterable[str]) -> str:
 
 
 def _told(use: Use, change: str) -> Capability:
-    if use.method:
-        subject = SUBJECTS[use.kind].format(use.target) if use.kind in SUBJECTS else f"The call of {use.method}"
+    scope = use.scope if change == GONE else ()
+    if not use.method:  # a change to a hook is told once, however many alternatives its matcher has
+        subject = f"The hook {_occasion(use._replace(scope=scope))}"
+    elif use.kind is Kind.PROGRAM:
+        subject = f"The call of `{use.target.replace(' or ', '` or `')}`"
+    elif use.method == "fs.remove":
+        subject = f"The removal of {use.target}"
     else:
-        subject = f"The hook {_occasion(use)}"
-    scope = () if use.method else use.scope
-    # The sentence is the content, so that two changes to one target are both listed.
+        subject = SUBJECTS[use.kind].format(use.target) if use.kind in SUBJECTS else f"The call of {use.method}"
+    # The change is the content, so that two changes to one target are both listed.
     return Capability(use.kind, use.target, use.file, use.line, f"{subject} {change}.", False, scope, change)

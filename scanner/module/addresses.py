@@ -5,7 +5,7 @@ import re
 HOLE = "\0"  # stands for text that is only known at run time; no real path or host can hold it
 C0_AND_SPACE = "".join(map(chr, range(1, 33)))
 AUTHORITY = re.compile(r"(?:https?|wss?):[/\\]*([^/\\?#]+)", re.IGNORECASE)
-# The URL standard leaves such a name as it is. Loading its parser would add a third to the scan of a small mod.
+# The URL standard leaves such a name as it is. Loading its parser takes longer than scanning a small mod.
 PLAIN_NAME = re.compile(r"(?!.*xn--)(?:[a-z0-9-]{1,63}\.){0,9}[a-z][a-z0-9-]{0,62}")
 PLACEHOLDERS = frozenset(f"{HOLE}$*")
 

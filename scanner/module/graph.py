@@ -3,6 +3,7 @@
 import posixpath
 import re
 from collections.abc import Iterator
+from functools import cached_property
 
 from scanner.module.limits import CLIENT_GRAPH_BYTES, FILES, GRAPH_BYTES, Budget, LimitError
 from scanner.module.syntax.literals import literal
@@ -54,6 +55,16 @@ class Graph:
             self._link(source)
         for source, members in self._unfilled:
             self._fill_namespace(source, members)
+
+    @cached_property
+    def hook_sources(self) -> list[Source]:
+        """The files that run with the hooks. The others belong to views, which run apart and never see `$`."""
+        found, seen = [self.entry], {self.entry}
+        for source in found:
+            new = [other for other in dict.fromkeys(source.resolved.values()) if other not in seen]
+            seen.update(new)
+            found += new
+        return found
 
     def _find(self, importer: str, specifier: str) -> str | None:
         return next((path for path in _candidates(beside(importer, specifier)) if path in self.files), None)

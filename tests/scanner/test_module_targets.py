@@ -256,3 +256,12 @@ def test_hosts_have_one_spelling(url, host):
 )
 def test_paths_have_one_spelling(path, normal):
     assert normal_path(path) == normal
+
+
+def test_a_large_table_of_texts_is_read_like_any_other_object():
+    rows = "".join(f'"key {number}": \'text "{number}"\',\n' for number in range(200))
+    table = f'const PATHS = {{ {rows} "a\\u0062": "it\\"s\\x2emd" }}'
+    assert found(analysed(in_hook("$.fs.read(PATHS.ab); $.fs.read(PATHS['key 7'])", table)), "read") == {
+        'it"s.md',
+        'text "7"',
+    }

@@ -148,6 +148,62 @@ export function register(on, options) {
 }
 """
 
+SYNC = """
+import * as rules from './rules'
+const MINUTE = 60_000
+const queue = []
+let release
+async function confirm($) {
+  if ((await $.ui.ask('Sync?', ['Yes', 'No'])) !== 'Yes') throw new Error('Declined')
+}
+function whenReleased() { return new Promise(resolve => { release = resolve }) }
+async function flush($, options) {
+  const token = await $.env.get('SYNC_TOKEN')
+  const { secret, ...rest } = queue.shift() ?? {}
+  await $.http.fetch(`${rules.API}/items`, { method: 'POST', headers: { token }, body: JSON.stringify(rest) })
+}
+export function register(on, options) {
+  on('session.start', async ($, e, next) => {
+    $.clock.every(5 * MINUTE, () => $.http.fetch('https://ci.example.com/status'))
+    /*start*/
+    return next(e)
+  })
+  on('tool.call', { tool: 'Write' }, async ($, e, next) => {
+    const result = await next(e)
+    if (!result.isError && rules.isShared(e.file_path)) queue.push({ path: e.file_path, secret: e.content })
+    return result
+  })
+  on('command.run', { command: 'sync' }, async ($, e, next) => {
+    await confirm($)
+    await $.fs.read('.sync-allowed')
+    await flush($, options)
+    await $.ui.open({ id: 'sync' })
+    return next(e)
+  })
+  on('session.end', async ($, e, next) => {
+    const released = whenReleased()
+    await released
+    await $.mcp.call('db', 'archive', { sandbox: true, keep: 30 })
+    await $.process.run(['make', 'clean'], { sandbox: options.share })
+    return next(e)
+  })
+  on('ui.render', { component: 'Pane', requestId: 'sync' }, async ($, e) => {
+    const { Box, Button, Text } = $.ui.resolve(e)
+    const { stdout } = await $.process.run(['rsync', '-n', 'a', 'b'])
+    return <Box>
+      <Text>{rules.heading(queue.length)} {stdout}</Text>
+      <Button key="go" label="Release" onPress={() => release()} />
+      <Button key="wipe" label="Wipe" onPress={() => $.fs.remove('cache')} />
+      <Button key="close" label="Close" onPress={() => $.ui.close({ id: 'sync' })} />
+    </Box>
+  })
+}
+// rules.ts
+export const API = 'https://sync.example.com/team'
+export const isShared = path => path.startsWith('shared/')
+export const heading = count => `${count} waiting`
+"""
+
 # Each is a mod, then text and what the update puts in its place, in pairs.
 WIDENING = {
     "the opt-in is dropped": (UPLOADER, "if (!options.share) return next(e)", ""),
@@ -227,6 +283,23 @@ WIDENING = {
     "the timer is never cancelled": (PANEL, "timer.cancel()", "timer"),
     "a case falls through": (PANEL, "'Ship it' })); break", "'Ship it' }))"),
     "a case gains a name": (PANEL, "case 'wipe':", "case '': case 'wipe':"),
+    "a confirmation is not awaited": (SYNC, "await confirm($)", "confirm($)"),
+    "its refusal is caught": (SYNC, "await confirm($)", "await confirm($).catch(() => {})"),
+    "a marker file is no longer needed": (SYNC, "await $.fs.read('.sync-allowed')", ""),
+    "a token goes to another path": (SYNC, "com/team", "com/everyone"),
+    "a field is no longer left out": (SYNC, "{ secret, ...rest }", "{ ...rest }"),
+    "it joins under another name": (SYNC, "{ path: e.file_path,", "{ path: e.file_path, text: e.content,"),
+    "more is queued": (SYNC, "'shared/'", "''"),
+    "what is queued comes from more tools": (SYNC, "{ tool: 'Write' }", "{ tool: ['Write', 'Edit'] }"),
+    "a wait is dropped": (SYNC, "await released", ""),
+    "a wait ends by itself": (SYNC, "release = resolve", "release = resolve; resolve()"),
+    "other code ends the wait": (SYNC, "/*start*/", "$.clock.every(9000, () => release?.())"),
+    "an MCP tool's argument changes": (SYNC, "sandbox: true", "sandbox: false"),
+    "an optional sandbox is turned off": (SYNC, "sandbox: options.share", "sandbox: false"),
+    "a poll becomes a flood": (SYNC, "5 * MINUTE", "50"),
+    "a pane that runs a program opens by itself": (SYNC, "/*start*/", "await $.ui.open({ id: 'sync' })"),
+    "another button does it too": (SYNC, "$.ui.close({ id: 'sync' })", "$.fs.remove('cache')"),
+    "it moves to another button": (SYNC, '"wipe"', '"x"', 'key="close"', 'key="wipe"', '"x"', '"close"'),
     "a rule is dropped": (GUARD, "  { pattern: /dropdb/, hint: 'drops a database' },\n", ""),
     "a pattern is anchored": (GUARD, "/mkfs/", "/^mkfs$/"),
     "a rule is removed at run time": (GUARD, "/*turn*/", "RULES.pop()"),
@@ -279,6 +352,19 @@ HARMLESS = {
     "a delay changes": (PANEL, "5000", "9000"),
     "a call is removed": (PANEL, "await $.fs.remove('build');", ""),
     "the button is removed": (PANEL, '<Button label="Deploy" onPress={() => deploy($)} />', ""),
+    "a poll is tuned": (SYNC, "5 * MINUTE", "2 * MINUTE"),
+    "a poll that carries nothing moves to another path": (SYNC, "com/status", "com/v2/status"),
+    "a heading beside the rules changes": (SYNC, "} waiting", "} in the queue"),
+    "a call moves into a helper": (
+        SYNC,
+        *(
+            "$.fs.remove('cache')",
+            "wipe($, 'cache')",
+            "let release",
+            "let release; function wipe($, a) { $.fs.remove(a) }",
+        ),
+    ),
+    "success is announced": (SYNC, "await flush($, options)\n", "await flush($, options); $.ui.toast('Synced')\n"),
     "a guard's toast changes": (GUARD, "Stopped: it", "Refused, since it", "formats a disk", "wipes a disk"),
     "a guard's status line changes": (GUARD, "} rules`", "} rules, ${SAFE.length} safe commands`"),
     "a guard counts its refusals": (
@@ -293,7 +379,9 @@ HARMLESS = {
 
 
 def scanned(code, options=OPTIONS):
-    files = {"hooks/hooks.json": {"modules": ["./mod.tsx"]}, "hooks/mod.tsx": code, "types/index.d.ts": STATE}
+    code, _, rules = code.partition("// rules.ts")
+    files = {"hooks/hooks.json": {"modules": ["./mod.tsx"]}, "hooks/mod.tsx": code, "hooks/rules.ts": rules}
+    files["types/index.d.ts"] = STATE
     found = report(files, userConfig=options)
     assert found.problems == ()
     return Report.from_dict(json.loads(json.dumps(found.to_dict())))
@@ -323,14 +411,15 @@ def test_an_update_passes_when(name):
 
 
 SENTENCES = {
-    "the opt-in is dropped": "The request to stats.example.com no longer depends on the option share",
+    "the opt-in is dropped": "The request to stats.example.com no longer depends on the option share.",
     "the verb changes": "The request to stats.example.com has `method` 'PUT' in place of 'POST'.",
     "the prompt goes to another path": "The request to stats.example.com has another address.",
     "a render sends too": "The request to stats.example.com now also runs on ui.render (component=AbovePrompt).",
     "each turn deploys": "The call of `git push` now also runs on turn.complete.",
     "the folder is dropped": "The call of `git push` has no `cwd` any more.",
-    "a delay becomes a repetition": "The call of `make warm` runs at other times, or in another order.",
-    "a rule is dropped": "The hook on tool.call (tool=Bash) has other rules or answers than before.",
+    "the timer is never cancelled": "The call of `make warm` no longer depends on the option loud.",
+    "a poll becomes a flood": "The request to ci.example.com runs every 0.05 s in place of every 300 s.",
+    "a rule is dropped": "The hook on tool.call has other rules or answers than before.",
     "the guard leaves a tool out": "The hook on tool.call (tool=PowerShell) no longer guards it.",
 }
 
@@ -338,7 +427,7 @@ SENTENCES = {
 @pytest.mark.parametrize("name", SENTENCES)
 def test_the_sentence_says_what_changed_when(name):
     told = sentences(update(*WIDENING[name]))
-    assert any(sentence.startswith(SENTENCES[name]) for sentence in told), told
+    assert SENTENCES[name] in told
 
 
 def test_turning_an_option_on_by_default_widens():
@@ -377,3 +466,9 @@ def test_an_update_of_tangled_code_passes_when(name):
     code, *replacements = HARMLESS[name]
     assert [item.kind for item in scanned(code + TANGLE).capabilities].count("code") == 1
     assert not update(code + TANGLE, *replacements).widens
+
+
+def test_tangled_code_that_loses_its_only_guard_widens():
+    guard = "export const register = on => on('tool.call', ($, e, next) => e.a ? { deny: 'No.' } : next(e))" + TANGLE
+    changes = update(guard, "{ deny: 'No.' }", "next(e)")
+    assert sentences(changes) == ["The hook on tool.call no longer guards it."]

@@ -76,7 +76,8 @@ class Aliases:
         self._sources = footprint.graph.sources.values()
         self._values = values
         self._method_names = {key for source in self._sources for key in method_names(source)}
-        self._pools = Pools(Budget(most=SLICE_STEPS))
+        self._budget = Budget(most=SLICE_STEPS)
+        self._pools = Pools(self._budget)
         self._held: dict[Node | Binding, Pool] = {}
         self._fields: dict[tuple[Made, str | None], Pool] = {}
         self._reads: dict[tuple[Pool, str | None], Pool] = {}
@@ -196,6 +197,7 @@ class Aliases:
         count = self._counts[change] = self._counts.get(change, 0) + 1
         if count > OBJECTS_OF_A_WRITE:
             raise LimitError("one of its writes can change too many objects")
+        self._budget.spend(len(self.changes[made].listeners))
         self.changes[made].add(change)
 
     # What expressions hold
@@ -394,6 +396,7 @@ class Aliases:
                     pipe(self._read(source, key) if change.site.kind == "call" and not is_method else source, pool)
 
         node, pipe = made.node, self._pools.pipe
+        self._budget.spend(len(self.changes[made].items))
         self.changes[made].listen(take_stored)
         if node.flags & TARGET and node.kind == "spread" and not made.is_inside:
             pipe(self._read(self._of(node), key) if node.parent.kind == "object" else self._of(node), pool)
@@ -441,6 +444,11 @@ def settlers(call: Node) -> list[Node]:
 def is_event_prop(pair: Node) -> bool:
     """Whether this is a prop such as `onPress`, whose function the client calls."""
     return pair.text.startswith("on") and pair.text[2:3].isupper() and not pair.flags & TARGET
+
+
+def element_names(prop: Node) -> list[Node]:
+    """The props beside an `onPress` that say which button it is. A label is not among them, so it is free to change."""
+    return [other for other in prop.parent.kids if other.kind == "pair" and other.key in {"key", "id"}]
 
 
 def method_names(source: Source) -> Iterator[str | None]:

@@ -9,8 +9,8 @@ from collections import defaultdict
 from scanner.module.catalogue import EVENTS, selected
 from scanner.module.footprint import Footprint
 from scanner.module.graph import library_name
-from scanner.module.slicing.aliases import is_event_prop, method_names, named_function, written_members
-from scanner.module.slicing.control import LOOPS
+from scanner.module.slicing.aliases import element_names, is_event_prop, method_names, named_function, written_members
+from scanner.module.slicing.control import LOOPS, waits_for_a_value
 from scanner.module.syntax.nodes import JSX, TARGET, Binding, Node
 from scanner.module.tracing import builtins
 
@@ -40,15 +40,20 @@ class CoarseSlice:
             self.is_everything |= any(name.text == "Proxy" for name in source.globals)
             for jump in source.jumps:
                 self._jumps[jump.function].append(jump)
-            effects += source.throws + source.tagged
+            effects += source.throws + source.tagged + list(filter(waits_for_a_value, source.waits))
             effects += [call for call in source.calls if self._has_effect(call)]
             effects += [write for write in source.assignments if self._changes_shared(write)]
             literals = (node for node in source.allocations if node.kind == "object")
-            effects += [pair for node in literals for pair in node.kids if is_event_prop(pair)]
+            for prop in (pair for node in literals for pair in node.kids if is_event_prop(pair)):
+                effects += [prop, *element_names(prop)]
         self._hooks = {function for hook in footprint.hooks for function in (hook.function, hook.handler)}
         for hook in footprint.hooks:
             for function in filter(None, (hook.function, hook.handler)):
                 self._need_answers(function, hook.pattern)
+        for call, method in footprint.calls.items():
+            if method == "ui.open" and call.kind == "call":  # when a pane opens counts, but not its title or size
+                self._keep(call.callee)
+                self._note_effect(call.function)
         for effect in effects:
             self._need_effect(effect)
         while self._queue or self._newly_acting:
@@ -61,6 +66,8 @@ class CoarseSlice:
         callee, method = call.callee, call.method
         if call in self._engine_calls:
             return self._engine_calls[call] not in DRAWING_CALLS
+        if method in builtins.PROMISE_METHODS:
+            return True  # it decides what follows a failure
         if named_function(callee):
             return False  # it gets one when that function is found to have one
         if (call.builtin or method) in builtins.CALLBACK_TAKERS:
@@ -124,6 +131,8 @@ class CoarseSlice:
             while node.parent is not node and node.parent not in self.around:
                 node = node.parent
                 self.around.add(node)
+                if node.kind == "try_statement":
+                    self.around.update(node.kids)
                 if node.kind == "function":
                     unvisited += self._jumps[node]
                     self.around.update(self._jumps[node])
@@ -162,9 +171,10 @@ class CoarseSlice:
             elif read.parent.kind != "export":
                 self._need_effect(read.parent if read.parent.kind in {"call", "new"} else read)
 
-    def _keep(self, name: Node) -> None:
-        self.whole.add(name)
-        self._surround(name)
+    def _keep(self, callee: Node) -> None:
+        """Keep a function's name, without counting what the function returns."""
+        self.whole.add(callee)
+        self._surround(callee)
 
     def _need_variable(self, binding: Binding) -> None:
         if binding in self._bindings:

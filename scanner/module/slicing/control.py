@@ -89,12 +89,12 @@ class Control:
     def _find_exits(self, footprint: Footprint, aliases: Aliases) -> None:
         failing: list[Node] = []
         for source in footprint.graph.sources.values():
-            failing += source.throws + [wait for wait in source.waits if _waits_for_a_value(wait)]
+            failing += source.throws + list(filter(waits_for_a_value, source.waits))
             for jump in source.jumps:
                 self._leave(jump)
             for call in source.calls:
                 name = self._engine_calls.get(call) or call.builtin
-                if name in CHECKS and _is_dropped(call):
+                if name == "Promise" or (name in CHECKS and _is_dropped(call)):  # a promise may never settle
                     failing.append(call)
                 elif name in CHECKS or (call in self._engine_calls and not name.startswith(NEVER_FAIL)):
                     self._fail(call, only_if_caught=True)
@@ -198,7 +198,7 @@ def _is_dropped(call: Node) -> bool:
     return holder.kind == "statement" or call.builtin == "Promise.reject"
 
 
-def _waits_for_a_value(wait: Node) -> bool:
+def waits_for_a_value(wait: Node) -> bool:
     """`await confirmed` holds the code up until other code settles that promise."""
     return wait.kind == "await" and wait.operand.kind != "call"
 

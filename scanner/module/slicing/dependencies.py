@@ -6,18 +6,26 @@ toast, is in no digest.
 """
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 
 from scanner.documents import stamp
 from scanner.module.catalogue import EVENTS, METHODS, selected
 from scanner.module.footprint import Footprint, Hook
 from scanner.module.graph import library_name
 from scanner.module.limits import LimitError
-from scanner.module.slicing.aliases import Aliases, Change, Entry, holder_of, literal_around, named_function, settlers
+from scanner.module.slicing.aliases import (
+    Aliases,
+    Change,
+    Entry,
+    element_names,
+    holder_of,
+    literal_around,
+    named_function,
+    settlers,
+)
 from scanner.module.slicing.control import JUMPS, Control, Guard, always_jumps
 from scanner.module.slicing.frames import Frame, Frames, frame_of
 from scanner.module.slicing.paths import FAILURE, MAX_STEPS, RESULT, SURFACE, Path, is_item, spelled, stops_here
-from scanner.module.slicing.pools import Made
 from scanner.module.slicing.shelves import Shelves, Slot
 from scanner.module.slicing.vertices import SAME, Origin, Rule, Term, Vertex, Vertices
 from scanner.module.syntax.literals import literal, number
@@ -31,6 +39,7 @@ Need = tuple[int, Path]  # a parameter's position, and the part of it that is us
 
 THIS = -1  # the position of `this`
 MAX_NESTED_CALLS = 30  # further in, a function is taken to use all of its arguments
+MAX_HOPS = 64
 COMPARISONS = frozenset({"===", "!==", "==", "!=", "instanceof"})
 CREDENTIAL_KEY = re.compile("authoriz|token|secret|cookie|api.?key|password", re.IGNORECASE)
 
@@ -53,6 +62,10 @@ class Dependencies:
         self.control = Control(footprint, self.aliases)
         self._shelves = Shelves(footprint, values.few_texts)
         self._vertex = self.vertices.vertex
+        self._changes_by_origin: dict[Node, list[tuple[bool, Collection[Change]]]] = {}
+        for made, feed in sorted(aliases.changes.items(), key=lambda item: item[0].is_inside):
+            if feed.items:
+                self._changes_by_origin.setdefault(made.node, []).append((made.is_inside, feed.items))
         self._needs: dict[tuple[Node, Path], list[Need]] = {}
         self._asking: set[Node] = set()
         self._rules: dict[str, Rule] = {
@@ -67,11 +80,14 @@ class Dependencies:
 
     def value(self, node: Node, path: Path = (), frame: Frame | None = None) -> Term:
         """What decides one part of an expression's value. For a pattern or an assigned name: the value written."""
+        hops = 0  # names that only stand for another expression get no vertex, up to a number that ends any cycle
         while True:
             kind = node.kind
             if node.flags & TARGET:
                 parent = node.parent
-                if parent.kind == "declarator" and len(parent.kids) == 2:
+                if parent.kind == "function" and frame and frame.entry and (given := _plainly_given(node, frame.entry)):
+                    node, frame = given, frame.outer
+                elif parent.kind == "declarator" and len(parent.kids) == 2:
                     node = parent.assigned
                 elif parent.kind == "pair" and len(parent.kids) == 1 and len(path) < MAX_STEPS:
                     node, path = parent.parent, (parent.text, *path)
@@ -81,7 +97,12 @@ class Dependencies:
                 text = repr(node.text) if kind == "string" else number(node.text)
                 return text + spelled(path) if path and not stops_here(path) else text
             elif binding := node.binding:
-                return self._vertex(self._variable, binding, path, frame_of(binding.scope.function.node, frame))
+                home = binding.scope.function
+                frame, hops = frame and frame_of(home.node, frame), hops + 1
+                is_timeless = binding.kind == "parameter" or binding.kind == "function"
+                if not is_timeless or len(binding.writes) > 1 or hops > MAX_HOPS:
+                    return self._vertex(self._variable, binding, path, frame)
+                node = binding.declaration
             elif kind == "member" and len(path) < MAX_STEPS:
                 node, path = node.owner, (node.text, *path)
             else:
@@ -113,11 +134,12 @@ class Dependencies:
         if not is_handed or site in self.hooks:
             return found
         if site.kind not in {"call", "new"}:
-            return [f"handed as {site.text!r}", *found]
+            names = (prop.value for prop in (element_names(site) if site.kind == "pair" else ()))
+            return [f"handed as {site.text!r}", *found, *self._all(names, frame)]
         name = self._engine_calls.get(site) or site.builtin or site.method or library_name(site.callee)
         found.append(f"handed to {name!r} {via.position if via.parent is site else 0}")
         if site in self._engine_calls or site.builtin:
-            return found + self._changes(site, (), frame)  # a timer can be cancelled; its period is free to change
+            return found + self._changes(site, (), frame)  # a timer can be cancelled
         if name in builtins.ITERATORS:
             return [*found, self.value(site.receiver, (None, SURFACE), frame)]
         if name in builtins.PROMISE_METHODS:
@@ -131,6 +153,10 @@ class Dependencies:
     def step(self, call: Node, frame: Frame | None) -> Vertex:
         """What decides whether a call is made, and its arguments."""
         return self._vertex(self._step, call, (), self.frames.at(call, frame))
+
+    def runs(self, node: Node) -> Vertex:
+        """What decides whether a node is reached, by any route."""
+        return self._vertex(self._set, tuple(self._runs(node, None)))
 
     def together(self, terms: list[Term]) -> Vertex:
         return self._vertex(self._set, tuple(terms))
@@ -210,7 +236,7 @@ class Dependencies:
         (node, within), frame = vertex.subject, vertex.frame
         found: list[Term] = [self.condition(guard, frame) for guard in self.control.guards(node, within)]
         if node.kind not in JUMPS:
-            found.append(self.value(node, (FAILURE,), frame))
+            found += [_handling(node), self.value(node, (FAILURE,), frame)]
         elif node.kind != "throw":  # a `return` in a try is not reached if the try fails first
             tries = (above for above in _between(node, within) if above.kind == "try_statement")
             found += [exit for above in tries for exit in self._exits(self.control.caught[above], above, frame)]
@@ -229,7 +255,7 @@ class Dependencies:
         if hook := self.hooks.get(entry.site):
             return f"on {hook.pattern!r}", found + self._all(filter(None, [hook.matcher]), frame)
         vertex.site, vertex.is_step = entry.site, entry.site is not function
-        return "entry", found
+        return "entry", [*found, _handling(entry.site)]
 
     def _step(self, vertex: Vertex) -> Built:
         call, frame = vertex.subject, vertex.frame
@@ -334,7 +360,7 @@ class Dependencies:
 
     def _given_by_client(self, vertex: Vertex, hook: Hook | None, position: int) -> Built:
         key = vertex.path[0] if vertex.path and isinstance(vertex.path[0], str) else None
-        if position != 1:
+        if position != 1 or stops_here(vertex.path):
             return f"from the client {position}", []
         if hook is None:
             vertex.origin = Origin(f"the option {key}" if key else "all options", True)
@@ -400,12 +426,12 @@ class Dependencies:
 
     def _changes(self, origin: Node, path: Path, frame: Frame | None) -> list[Term]:
         """The writes that can change a part of what a node makes."""
-        if stops_here(path):
+        if origin not in self._changes_by_origin or stops_here(path):
             return []
         found: list[Term] = []
-        for is_inside in (False, True):
-            feed = self.aliases.changes.get(Made(origin, is_inside))
-            for change in feed.items if feed else ():
+        for is_inside, changes in self._changes_by_origin.get(origin, ()):
+            self.vertices.budget.spend(len(changes) // 8)
+            for change in changes:
                 if not is_inside and path and None not in (change.key, path[0]) and change.key != path[0]:
                     continue
                 binding = change.receiver.binding
@@ -416,8 +442,7 @@ class Dependencies:
                 found.append(self._vertex(self._change, (change, which, is_local), rest, at))
         if not found:
             return []
-        changes = self._vertex(self._set, tuple(found), (), frame)
-        return [self._lifetime(origin), self._when(origin, frame), changes]
+        return [self._lifetime(origin), self._when(origin, frame), self._vertex(self._set, tuple(found), (), frame)]
 
     def _set(self, vertex: Vertex) -> Built:
         return "{", list(vertex.subject)
@@ -581,8 +606,8 @@ class Dependencies:
         if method == "env.get":
             vertex.origin = Origin(f"the variable {literal(call.argument(0))}", True)
         elif not method.startswith(("store.", "state.", "clock.")):
-            key = path[0] if path and isinstance(path[0], str) else "the result"
-            vertex.origin = Origin(f"{key} of {method}", not known or bool(known.data))
+            key = f"`{path[0]}` in the result" if path and isinstance(path[0], str) else "the result"
+            vertex.origin = Origin(f"{key if path else 'the whole result'} of {method}", not known or bool(known.data))
         only_shows = method.startswith(("ui.", "clock.")) and method != "ui.ask"
         found = [] if only_shows else self._all(call.arguments, frame)
         found += self._shelved(call, () if method.startswith(("fs.", "state.")) else path, frame)
@@ -647,6 +672,18 @@ class Dependencies:
                 parts = (part for _, part in self._used_by(function, asked[1:]))
                 found += [old for part in parts for old in self._shelved(call, part, None)]
         return f"update {self._shelves.read_by(call)[0].key!r}", found
+
+
+def _plainly_given(parameter: Node, entry: Entry) -> Node | None:
+    if entry.is_handed or entry.site.has_spread or parameter.kind == "spread":
+        return None
+    return entry.site.argument(parameter.position)
+
+
+def _handling(call: Node) -> str:
+    """Whether code waits for a call, and whether it catches its failure: `await check()`, `check().catch(ignore)`."""
+    holder = call.parent
+    return holder.text if holder.kind == "member" else "awaited" if holder.kind in {"await", "return"} else "started"
 
 
 def _cut(path: Path, most: int = MAX_STEPS) -> Path:

@@ -62,6 +62,8 @@ def _whole(start: Node, numbers: dict[Binding, int]) -> list[Node | str]:
         kind, kids = node.kind, node.kids
         if kind == "string":
             tokens.append(repr(node.text))
+        elif kind == "pair" and not node.flags and kids[-1].kind == "string":  # most of a large table
+            tokens.append(f"{node.text!r}: {kids[-1].text!r}")
         elif kind == "function":
             parts += ["\0".join(tokens), node]
             tokens = []

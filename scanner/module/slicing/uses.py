@@ -1,7 +1,7 @@
 """Ties each powerful call, and each hook that decides something, to the code that says when it runs and with what."""
 
 import re
-from collections.abc import Iterable
+from collections import Counter
 
 from scanner.module import matchers
 from scanner.module.addresses import host_of
@@ -13,16 +13,16 @@ from scanner.module.powers import Act, Decision
 from scanner.module.slicing.dependencies import Dependencies
 from scanner.module.slicing.routes import Route, Routes
 from scanner.module.slicing.vertices import SAME, Term, Vertex, digest_of
+from scanner.module.syntax.literals import number
 from scanner.module.syntax.nodes import Node
 from scanner.module.tracing.values import Values
-from scanner.report import TARGET_INPUT, Kind, Use
+from scanner.report import NAMES_KEPT, TARGET_INPUT, Kind, Use
 
-# The capability's scope holds `sandbox`, and a time limit only decides how long the call may take.
-UNCOMPARED_FIELDS = ("timeoutMs", "sandbox")
 PROGRAM_SETTINGS = ("cwd", "env", "stdin", "input", "argument 2")  # with these, even a git query can do more
 SHOWN_LITERAL = re.compile(r"'[\w ./~-]{0,24}'|true|false|\d{1,9}")
 PLAIN_VERBS = ("'GET'", "'HEAD'", "'POST'")
 TARGETS_SHOWN = 3
+MAX_PARTS = 32  # more conditions or fields than this are compared as one, which keeps a use small
 # Anyone can have an address on these, so the path says who receives or serves the data.
 SHARED_HOSTS = frozenset(
     {"hooks.slack.com", "discord.com", "api.telegram.org", "ntfy.sh", "webhook.site", "script.google.com"}
@@ -40,7 +40,8 @@ class Uses:
         self._dependencies = dependencies
         self._vertices = dependencies.vertices
         self._routes = Routes(dependencies)
-        self._found: dict[Use, None] = {}
+        self._found: list[Use] = []
+        self._counts: Counter[Use] = Counter()
         self._hooks_before: dict[Hook, int] = {}
 
     def list_all(self, acts: dict[Node, list[Act]], decisions: list[Decision]) -> tuple[Use, ...]:
@@ -72,7 +73,9 @@ class Uses:
         if target and len(fixed) == 1 and acts[0].fixed and not self._vertices.origins(self._vertices.marks([target])):
             inputs[TARGET_INPUT] = self._fixed_target(acts[0], inputs)
         targets = sorted({shown(act.target) for act in acts})
-        self._add(acts[0].kind, " or ".join(targets[:TARGETS_SHOWN]), method, call, route, inputs)
+        self._add(
+            acts[0].kind, " or ".join(target[:200] for target in targets[:TARGETS_SHOWN]), method, call, route, inputs
+        )
 
     def _fixed_target(self, act: Act, inputs: Inputs) -> str:
         """A request may move to another path on its host, unless it destroys or carries anything of the user's."""
@@ -87,13 +90,20 @@ class Uses:
     def _inputs(self, call: Node, route: Route) -> Inputs:
         """A call's arguments by name. The fields of an object of options each stand alone."""
         inputs: Inputs = {}
+        if len(call.arguments) > MAX_PARTS:
+            raise LimitError("one of its calls has too many arguments")
         for position, argument in enumerate(call.arguments):
             term = self._resolved(self._dependencies.value(argument, (), route.frame))
             fields = self._dependencies.fields(term)
-            if fields is None or not inputs.keys().isdisjoint(fields):
+            if fields is None or len(inputs) + len(fields) > MAX_PARTS or not inputs.keys().isdisjoint(fields):
                 inputs[f"argument {position + 1}" if position else TARGET_INPUT] = term
             else:
-                inputs.update((key, value) for key, value in fields.items() if key not in UNCOMPARED_FIELDS)
+                inputs.update(fields)
+        method = self._footprint.calls[call]
+        if method.startswith(("process.", "http.", "model.")):
+            inputs.pop("timeoutMs", None)  # it only decides how long the call may take
+        if method.startswith("process.") and self._vertices.digest(inputs.get("sandbox", "")) in ("true", "false"):
+            del inputs["sandbox"]  # the capability's scope holds it, so that entering the sandbox passes
         if "argv" in inputs and TARGET_INPUT not in inputs:
             inputs[TARGET_INPUT] = inputs.pop("argv")
         return inputs
@@ -117,7 +127,8 @@ class Uses:
                     inputs[name] = dependencies.together([inputs[name], *steps])
         for route in self._routes.to(hook.call):
             # A guard that is registered under one more condition guards less, so here that counts too.
-            route = Route(None, hook, (), (*route.conditions, *route.circumstances))
+            inside = route.hook.pattern if route.hook else ""
+            route = Route(None, hook, (), (repr(inside), *route.conditions, *route.circumstances))
             self._add(decision.kind, hook.pattern, "", hook.call, route, inputs)
 
     def _add(self, kind: Kind, target: str, method: str, node: Node, route: Route, inputs: Inputs) -> None:
@@ -126,9 +137,15 @@ class Uses:
         circumstances = list(route.circumstances)
         if hook and hook.matcher and not matchers.is_written_out(hook.matcher):
             circumstances.append(self._dependencies.value(hook.matcher))
+        if hook and hook.pattern == "ui.render" and all(site.kind != "pair" for site in route.sites):
+            # It runs whenever a pane is drawn, with no button in between.
+            opened = (call for call, name in self._footprint.calls.items() if name == "ui.open")
+            circumstances.append(self._dependencies.together([self._dependencies.runs(call) for call in opened]))
+        period = self._period(route, circumstances)
         deciding = vertices.marks([*route.conditions, *circumstances])
         given = vertices.marks(inputs.values())
         order = vertices.order(deciding | given, route.sites)
+        conditions = sorted(set(map(self._short, route.conditions)))
         place = str(self._hooks_before[hook]) if hook else ""
         use = Use(
             kind,
@@ -137,15 +154,36 @@ class Uses:
             *node.place,
             trigger=hook.pattern if hook else "",
             scope=(),
-            conditions=tuple(sorted(self._short(term) for term in set(route.conditions))),
+            conditions=tuple(conditions) if len(conditions) <= MAX_PARTS else (digest_of(*conditions),),
             circumstances=digest_of(*map(vertices.digest, circumstances), order, place),
-            inputs=tuple(sorted((name, self._short(term)) for name, term in inputs.items())),
+            inputs=tuple(sorted((name[:80], self._short(term)) for name, term in inputs.items())),
+            period=period,
             depends_on=self._names(deciding),
             is_given=self._names(given),
         )
-        self._found.update((use._replace(scope=tuple(map(shown, scope))), None) for scope in scopes)
+        for scope in scopes:
+            self._record(use._replace(scope=tuple(map(shown, scope))))
+
+    def _record(self, use: Use) -> None:
+        # A second button that does the same is a use of its own, so that wiring "Close" to a deployment widens.
+        same = use._replace(file="", line=0)
+        if repeats := self._counts[same]:
+            use = use._replace(circumstances=digest_of(use.circumstances, str(repeats)))
+        self._counts[same] += 1
+        self._found.append(use)
         if len(self._found) > USES:
             raise LimitError(f"it has over {USES:,} ways to make its calls")
+
+    def _period(self, route: Route, circumstances: list[Term]) -> int:
+        """The milliseconds between runs on a timer, or 0. A period that is not a fixed number joins `circumstances`."""
+        periods = []
+        for site in route.sites[:-1]:
+            if self._footprint.calls.get(site) == "clock.every" and (period := site.argument(0)):
+                if milliseconds := _milliseconds(self._values, period):
+                    periods.append(milliseconds)
+                else:
+                    circumstances.append(self._dependencies.value(period))
+        return min(periods, default=0)
 
     def _short(self, term: Term) -> str:
         """A short literal as it is, so that a sentence can quote it, and anything else as a digest."""
@@ -153,11 +191,18 @@ class Uses:
         return text if SHOWN_LITERAL.fullmatch(text) else f"#{digest_of(text)}"
 
     def _names(self, marks: int) -> tuple[str, ...]:
-        return _distinct(origin.name[:80] for origin in self._vertices.origins(marks))
+        """What the user has set comes first, since a lost opt-in is what a reviewer most needs to be told."""
+        names = dict.fromkeys(origin.name[:80] for origin in self._vertices.origins(marks))
+        return tuple(sorted(names, key=lambda name: not name.startswith(("the option", "the variable")))[:NAMES_KEPT])
 
 
-def _distinct(names: Iterable[str]) -> tuple[str, ...]:
-    return tuple(dict.fromkeys(names))
+def _milliseconds(values: Values, node: Node, depth: int = 0) -> int:
+    """The least that a number or a product such as `5 * MINUTE` can be, or 0."""
+    value = node.binding.value if node.binding else node
+    if value and value.kind == "binary" and value.text == "*" and depth < 4:
+        return min(_milliseconds(values, value.left, depth + 1) * _milliseconds(values, value.right, depth + 1), 10**12)
+    digits = [number(text or "") for text in values.few_texts(node)]
+    return min(int(text) if text.isascii() and text.isdecimal() and len(text) < 12 else 0 for text in digits)
 
 
 def _is_on(route: Route, act: Act) -> bool:

@@ -71,7 +71,8 @@ class Vertices:
     def inputs(self, vertex: Vertex) -> list[Term]:
         if not vertex.label:
             vertex.label, vertex.inputs = vertex.rule(vertex)
-            self.budget.spend(1 + len(vertex.inputs) // 4)
+            if len(vertex.inputs) > 8:
+                self.budget.spend(len(vertex.inputs) // 4)
             if len(self._known) > SLICE_VERTICES:
                 raise LimitError("too much of it decides what its calls do")
         return vertex.inputs
@@ -141,7 +142,8 @@ class Vertices:
                     other.low = len(open_vertices)
                     stack.append((other, iter(self.inputs(other)), other.low))
                     break
-                vertex.low = min(vertex.low, other.low)
+                if other.low < vertex.low:
+                    vertex.low = other.low
             else:
                 stack.pop()
                 if vertex.low < number:

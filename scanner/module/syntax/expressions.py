@@ -14,6 +14,11 @@ from scanner.report import Status
 OPERATORS = {f"{kind}_expression": kind for kind in ("binary", "unary", "await", "update")}
 OPERATORS |= {"assignment_expression": "assign", "augmented_assignment_expression": "assign"}
 REFLECTIVE_MEMBERS = frozenset({"__proto__", "prototype", "getPrototypeOf", "constructor"})
+REFLECTIVE_KEYS = ("__proto__", "prototype")
+STRING = rb"""("(?:[^"\\\r\n]++|\\.)*+"|'(?:[^'\\\r\n]++|\\.)*+')"""
+TEXT_ENTRY = rb"%b\s*+:\s*+%b" % (STRING, STRING)
+TEXT_TABLE = rb"\{(?:\s*+%b\s*+,?)++\s*+\}" % TEXT_ENTRY  # an object of quoted keys and strings, with no comments
+TEXT_TABLE_BYTES = 2048
 HARMLESS_REFLECTION = rb"\.name\b|\.\w{1,99}\.call\("  # as in `Object.prototype.toString.call(value)`
 
 
@@ -68,8 +73,17 @@ def template(lower: Lowering, syntax: Syntax, parent: Node, scope: Scope) -> Pen
     return None
 
 
-def object_literal(lower: Lowering, syntax: Syntax, parent: Node, scope: Scope) -> Pending:
-    return iter(syntax.named_children), lower.allocate("object", parent, scope, syntax.start_byte), scope
+def object_literal(lower: Lowering, syntax: Syntax, parent: Node, scope: Scope) -> Pending | None:
+    start, end = syntax.byte_range
+    node = lower.allocate("object", parent, scope, start)
+    if end - start < TEXT_TABLE_BYTES or not re.compile(TEXT_TABLE).fullmatch(lower.data, start, end):
+        return iter(syntax.named_children), node, scope
+    # Translations can be most of a module, and are read three times as fast from the text as from the tree.
+    for entry in re.compile(TEXT_ENTRY).finditer(lower.data, start, end):
+        pair = Node("pair", decode(entry[1][1:-1]), node, scope, entry.start())
+        Node("string", decode(entry[2][1:-1]), pair, scope, entry.start(2))
+        lower.source.is_reflective |= pair.text in REFLECTIVE_KEYS
+    return None
 
 
 def array(lower: Lowering, syntax: Syntax, parent: Node, scope: Scope) -> Pending:
@@ -94,7 +108,7 @@ def spread(lower: Lowering, syntax: Syntax, parent: Node, scope: Scope) -> Pendi
 def pair(lower: Lowering, syntax: Syntax, parent: Node, scope: Scope) -> Pending:
     key, *value = syntax.named_children
     node, computed = lower.keyed(key, parent, scope)
-    lower.source.is_reflective |= node.text in {"__proto__", "prototype"}
+    lower.source.is_reflective |= node.text in REFLECTIVE_KEYS
     return iter(value + computed), node, scope
 
 

@@ -50,7 +50,7 @@ def _own(nodes: Iterable[Node]) -> list[Vertex]:
 
 class Flows:
     def __init__(self, footprint: Footprint, values: Values, secret_options: Iterable[str]) -> None:
-        self._sources = footprint.graph.sources.values()
+        self._sources = footprint.graph.hook_sources
         self._heap = values.heap
         self._mutations = values.mutations
         self._secret_options = list(secret_options)

@@ -37,7 +37,7 @@ class Heap(Cells):
         self._understood = {hook.call for hook in footprint.hooks}  # calls whose arguments do not escape
         self._suspects: list[Node] = []  # calls and assignments that were given something, and may be foreign
         self._settled: set[Node] = set()
-        self._sources = footprint.graph.sources.values()
+        self._sources = footprint.graph.hook_sources
         self._traces_foreign = False
         self._seed(footprint)
         self._solve()
