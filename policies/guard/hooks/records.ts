@@ -62,9 +62,9 @@ async function write($: EngineInterface, spool: string): Promise<void> {
 async function writeFiles($: EngineInterface, spool: string, run: Run): Promise<void> {
   const [{ isFirstStart, ...around }, session] = await Promise.all([
     (surroundings ??= readSurroundings($)),
-    $.session.id(),
+    run.ended ? '' : $.session.id(),
   ])
-  if (!run.ended) noteSession(run, session)
+  if (session) noteSession(run, session)
   if (openUntil < Date.now()) openUntil = Date.now() + LEASE_MS
   const end = run.ended ?? openUntil
   const heading = { format: 1, open_until: run.ended ? 0 : openUntil }

@@ -99,11 +99,12 @@ async function check($: EngineInterface, plugin: PluginRegisterInput, settings: 
 async function takeStock($: EngineInterface, settings: Settings): Promise<void> {
   const run = await thisRun($)
   try {
-    const { enabledPlugins = {} } = await $.settings.read({ source: 'policy' })
+    const reading = [$.settings.read({ source: 'policy' }), readAdmitList($, settings)] as const
+    const [{ enabledPlugins = {} }, list] = await Promise.all(reading)
     const switches = Object.entries(enabledPlugins as Record<string, unknown>)
     const switched = (to: boolean) => switches.flatMap(([id, value]) => (value === to && id !== GUARD_ID ? [id] : []))
     run.required ??= switched(true)
-    await tellOfBans($, run, await readAdmitList($, settings))
+    await tellOfBans($, run, list)
     for (const id of switched(false)) noteStopped(run, id)
     run.error = undefined
   } catch (error) {

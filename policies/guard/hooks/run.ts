@@ -36,6 +36,7 @@ const MAX_FACTS_WITH_TARGET = 200
 const UNLOAD_MS = 1000
 
 let current: Promise<Run> | undefined
+let lastKept = ''
 
 export function thisRun($: EngineInterface): Promise<Run> {
   return (current ??= restore($))
@@ -47,12 +48,16 @@ async function restore($: EngineInterface): Promise<Run> {
   return { id: crypto.randomUUID(), started: Date.now(), sessions: [], facts: {}, told: [] }
 }
 
+/** Saves the run for the guard's next load. `/clear` empties the client's state, but changes `sessions` too. */
 export async function keep($: EngineInterface, run: Run): Promise<void> {
-  await $.state.set({ plugin: 'modgate-guard', key: 'run' }, JSON.stringify(run))
+  const text = JSON.stringify(run)
+  if (text === lastKept) return
+  await $.state.set({ plugin: 'modgate-guard', key: 'run' }, text)
+  lastKept = text
 }
 
 export function noteSession(run: Run, id: string) {
-  if (!run.sessions.includes(id)) run.sessions = [...run.sessions, id].slice(-MAX_SESSIONS)
+  run.sessions = [...run.sessions.filter(other => other !== id), id].slice(-MAX_SESSIONS)
 }
 
 export function noteFact(run: Run, fact: Fact) {
