@@ -37,7 +37,7 @@ def holds(path: Path, data: bytes, mode: int = PUBLIC_FILE) -> bool:
 
 
 def make_folder(path: Path, mode: int = PUBLIC_FOLDER) -> None:
-    """Create or take back one of the agent's own folders."""
+    """Creates one of the agent's folders, or restores its owner and mode."""
     if is_ours(path, mode) and path.is_dir():
         return
     if not path.parent.exists():
@@ -62,7 +62,7 @@ def open_to_users(path: Path) -> None:
 
 @contextmanager
 def staged(target: Path, data: bytes, mode: int = PUBLIC_FILE) -> Iterator[Path]:
-    """The data, safely on disk beside the target. `commit` it, or it is removed."""
+    """Yields a temporary file beside the target that holds the data. It is removed unless it is passed to `commit`."""
     descriptor, name = tempfile.mkstemp(prefix=_STAGED, suffix=".tmp", dir=target.parent)
     try:
         with os.fdopen(descriptor, "wb") as file:

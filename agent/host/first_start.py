@@ -19,11 +19,11 @@ from agent.settings.merge import read
 if sys.platform != "win32":
     import pwd
 
-# This session is nobody's own, so it leaves neither a transcript nor a report of the guard.
+# This session must not count as one of the user's, so it leaves neither a transcript nor a session report.
 ARGUMENTS = ["--setting-sources", "user", "--no-session-persistence", "-p", "/usage"]
 ENVIRONMENT = {"CLAUDE_CODE_SYNC_PLUGIN_INSTALL": "1", "MODGATE_FIRST_START": "1"}
 TIMEOUT_SECONDS = 20
-# The rest of root's environment, the enrolment token included, is none of the user's business.
+# Only these variables reach the user's client, since root's environment can hold the enrolment token.
 _PASSED_ON = ("LANG", "DISABLE_", "CLAUDE_CODE_DISABLE_", "ANTHROPIC_BASE_URL")
 
 

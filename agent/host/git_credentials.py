@@ -14,7 +14,7 @@ from agent.host.users import as_owner_of
 
 MAX_CONFIG_BYTES = 1024 * 1024
 
-# Each system config, with the git that reads it where that one is not always there.
+# Each system config to edit. One that has a git beside it here is edited only if that git is installed.
 _SYSTEM_CONFIGS = {
     "linux": {"/etc/gitconfig": "", "/usr/local/etc/gitconfig": "/usr/local/bin/git"},
     "macos": {
@@ -102,6 +102,6 @@ def _read(config: Path) -> tuple[bytes, int]:
             info = os.fstat(file.fileno())
             if not stat.S_ISREG(info.st_mode) or info.st_size > MAX_CONFIG_BYTES:
                 raise AgentError(f"{config} is not a plain file of at most {MAX_CONFIG_BYTES:,} bytes.")
-            return file.read(), info.st_mode & 0o666  # the copy is ours, so it must never be set-user-id
+            return file.read(), info.st_mode & 0o666  # root writes it back, so it must not keep set-user-id
     except FileNotFoundError:
         return b"", disk.PUBLIC_FILE

@@ -31,7 +31,7 @@ class Client(NamedTuple):
 
 
 def installed_plugins(folders: list[ClientFolder]) -> list[Record]:
-    """Each user gets an equal share of the limit, so that one cannot crowd out the others."""
+    """The plugins in users' install lists. Each user gets an equal share of the limit, so none crowds out another."""
     by_user = defaultdict(list)
     for folder in folders:
         by_user[folder.user].append(_installs(folder))
@@ -60,7 +60,7 @@ def oldest_version(clients: list[Client]) -> str:
 
 
 def _version_of(client: Path) -> object:
-    """The native installer and Homebrew name a file or folder for the version, and npm has package.json."""
+    """A client's version, from its file or folder name (native installer, Homebrew) or its package.json (npm)."""
     with suppress(OSError, RuntimeError):
         program = client.resolve(strict=True)
         for name in (program.name, program.parent.name):

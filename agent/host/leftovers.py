@@ -62,4 +62,4 @@ def _installed_copies(folder: ClientFolder, revoked: dict[str, str]) -> Iterator
 
 def _revoked_digests(bundle: Bundle) -> set[str]:
     admit_list = json.loads(bundle.files.get(f"{GUARD_FOLDER}/admit.json", "{}"))
-    return {str(section(release).get("digest")) for release in listed(admit_list, "revoked")}
+    return {str(section(release).get("digest")) for release in listed(admit_list, "revoked")} - {""}

@@ -18,7 +18,7 @@ from agent.settings.lint import accepted, lint_values
 from agent.settings.merge import ONLY, Settings, SettingsError, load_order, merge, read, settings_files
 from agent.settings.versions import parse_version
 
-# Mistakes that undo our settings from the side, without changing any of our values.
+# The linter's codes for settings that defeat the policy without changing any of its values, such as disableAllHooks.
 _UNDERMINING = {
     "blocked-marketplace",
     "deny-rules-overridable",
@@ -149,7 +149,7 @@ def _higher_causes(name: str, settings: Settings, intended: Settings, from_files
 
 
 def _open_folders(layout: Layout) -> Iterator[str]:
-    """The client checks no ownership, so whoever can write a parent folder can replace the policy or the guard."""
+    """Names each folder above the policy or the guard that any user can write. The client checks no ownership."""
     if sys.platform == "win32":
         return
     for folder in sorted({*layout.settings_file.parents, *layout.install.parents}):

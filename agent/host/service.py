@@ -106,7 +106,7 @@ def remove(layout: Layout) -> None:
 
 
 def _check_program_is_protected() -> None:
-    """A service that ran a user's files as root would hand that user the host."""
+    """Raises if a user owns the agent or its Python, since the service would run that user's files as root."""
     for program in (Path(__file__).resolve(), Path(sys.prefix).resolve(), Path(sys.executable).resolve()):
         for path in (program, *program.parents):
             if path.stat().st_uid != 0:  # always 0 on Windows

@@ -5,6 +5,7 @@ milliseconds since 1970, by the host's clock.
 """
 
 import json
+from collections import Counter
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
@@ -26,6 +27,7 @@ STARTING_MS, WAKING_MS = 3000, MINUTE
 # A user who stays away this long no longer outweighs other users' later, good sessions.
 AWAY_MS = 7 * 24 * 60 * MINUTE
 MAX_RUNS = 2000
+MAX_FULL_RUNS_PER_USER = 50
 STILL_OPEN = 2**62
 
 
@@ -125,16 +127,17 @@ def compare(history: History, folders: list[ClientFolder], open_now: dict[str, i
 
 
 def forget_old_runs(history: History, open_now: dict[str, int], now: int) -> None:
-    """Keeps the runs that a transcript may yet be compared with, and each user's newest."""
+    """Keeps open runs and each user's newest in full, and of the rest only the times that transcripts still need."""
     latest = history.latest_runs()
-    kept = [
-        (name, replace(run, started=min(run.started, now)))
-        for name, run in sorted(history.runs.items(), key=lambda pair: pair[1].started)
-        if run.last_time + CLOSING_MS >= history.looked
-        or is_open(run, open_now, now)
-        or (any(run is newest for newest in latest) and (run is latest[-1] or run.folder in history.folders))
-    ]
-    history.runs = dict(kept[-MAX_RUNS:])
+    wanted = {id(run) for run in latest if run is latest[-1] or run.folder in history.folders}
+    kept, in_full = {}, Counter[str]()
+    for name, run in sorted(history.runs.items(), key=lambda pair: pair[1].started, reverse=True)[:MAX_RUNS]:
+        if (id(run) in wanted or is_open(run, open_now, now)) and in_full[run.user] < MAX_FULL_RUNS_PER_USER:
+            in_full[run.user] += 1
+            kept[name] = replace(run, started=min(run.started, now))
+        elif run.last_time + CLOSING_MS >= history.looked:
+            kept[name] = replace(run, started=min(run.started, now), required=[], plugins=[], path="")
+    history.runs = dict(reversed(kept.items()))
 
 
 def is_open(run: Run, open_now: dict[str, int], now: int) -> bool:

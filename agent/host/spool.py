@@ -47,7 +47,7 @@ def collect(spool: Path, sent: Mapping[Path, str] = {}) -> Batch:
     """
     batch, size, bytes_read = Batch(), 0, 0
     with suppress(FileNotFoundError), os.scandir(spool) as entries:
-        # Folders are never deleted, so they must not use up the round.
+        # The agent never deletes folders here, so they must not count towards MAX_ENTRIES_SEEN.
         files = (entry for entry in entries if not entry.is_dir(follow_symlinks=False))
         for entry in islice((entry for entry in files if not entry.name.endswith(SESSION_SUFFIX)), MAX_ENTRIES_SEEN):
             if bytes_read > MAX_BYTES_READ:

@@ -55,7 +55,7 @@ def last_message(folder: ClientFolder, transcript: Transcript) -> Message | None
     """When the last message was written, and by which client. A file that was only copied or renamed keeps its time."""
     tail = read_plain_file(transcript.path, folder.owner, TAIL_BYTES, tail=True)
     for line in reversed(tail.splitlines()):
-        with suppress(ValueError, KeyError, TypeError, OverflowError, RecursionError):
+        with suppress(ValueError, KeyError, TypeError, OverflowError, OSError, RecursionError):
             entry = section(json.loads(line))
             if entry["type"] in ("user", "assistant"):
                 time = int(datetime.fromisoformat(entry["timestamp"]).timestamp() * 1000)

@@ -1,4 +1,4 @@
-"""Finds users' homes, and reads files that users control without being steered by them."""
+"""Finds users' homes, and safely reads files that users control."""
 
 import os
 import stat
@@ -18,7 +18,7 @@ _FIRST_PERSON_UID = 500
 
 
 def user_name(uid: int) -> str:
-    """Empty on Windows, where files have no uid."""
+    """The account's name. It is empty on Windows, where files have no uid."""
     if sys.platform != "win32":
         try:
             return pwd.getpwuid(uid).pw_name

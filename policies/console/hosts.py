@@ -79,7 +79,7 @@ class OwnRecordTable(LoadRecordTable):
 
 
 class HostPage(ListPage):
-    """The list on it is the guard's verdicts."""
+    """One host's page, which lists its load records."""
 
     title = "Load records"
     template_name = "policies/fleet/host.html"

@@ -44,5 +44,5 @@ def copies(records: QuerySet[LoadRecord]) -> QuerySet[LoadRecord, Any]:
 
 
 def releases_by_digest(digests: set[str]) -> dict[str, int]:
-    """For one page of `copies`; a subquery there would run for every record."""
+    """Release ids by served digest, for one page of `copies`. A subquery there would run for every record."""
     return dict(ServedCopy.objects.filter(digest__in=digests).values_list("digest", "review__release"))

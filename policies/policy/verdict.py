@@ -27,7 +27,7 @@ class Copy(NamedTuple):
 def judge(admit: AdmitList, copy: Copy, now: datetime) -> str:
     """Returns the guard's reason: one of ADMISSIONS, or why it refuses the copy."""
     name, marketplace = split_id(copy.plugin_id)
-    if copy.digest in admit.revoked_digests:
+    if copy.digest and copy.digest in admit.revoked_digests:
         return "revoked"
     if any(text.lower() in admit.blocked_names for text in (copy.plugin_id, name, copy.name)):
         return "blocked"

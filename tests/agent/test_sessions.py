@@ -135,6 +135,14 @@ def test_a_backlog_of_reports_is_read_before_any_session_is_judged(laptop, monke
     assert not list(laptop.layout.spool.iterdir())
 
 
+def test_a_flood_of_reports_leaves_a_small_history(laptop):
+    plugins = [{"plugin": "x" * 255, "detail": "x" * 200}] * 100
+    for _ in range(200):
+        laptop.session(plugins=plugins, open_until=1, last_time=2**60)
+    assert laptop.gaps() == []
+    assert (laptop.layout.state / "sessions.json").stat().st_size < 4_000_000
+
+
 def test_nothing_of_a_transcript_is_kept_or_sent(laptop):
     laptop.session(guarded=False)
     assert "Private" not in json.dumps(laptop.look()) + (laptop.layout.state / "sessions.json").read_text()

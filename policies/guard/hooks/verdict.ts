@@ -23,7 +23,7 @@ export function hasModule(plugin: PluginRegisterInput): boolean {
 
 /** Why a copy is refused in every mode, if it is. A ban holds even where the list still approves the same bytes. */
 export function banOf({ plugin, name, digest }: Copy, list: AdmitList): 'revoked' | 'blocked' | undefined {
-  if (list.revoked.some(release => release.digest === digest)) return 'revoked'
+  if (digest && list.revoked.some(release => release.digest === digest)) return 'revoked'
   const names = [plugin, splitId(plugin).name, name].map(text => text.toLowerCase())
   return list.blocked.some(entry => names.includes(entry.toLowerCase())) ? 'blocked' : undefined
 }

@@ -13,6 +13,7 @@ export default {
     {"title": "an id that names an object member is refused", "reason": "unapproved", "runs": false, "plugin": {"id": "constructor"}},
     {"title": "a listing without releases approves nothing", "reason": "unapproved", "runs": false, "list": {"plugins": {"notes@approved": {"tier": "user", "releases": []}}}},
     {"title": "a revoked release is refused", "reason": "revoked", "runs": false, "list": {"revoked": [{"digest": "good"}], "plugins": {}}},
+    {"title": "a copy without a digest is not a revoked one without a digest", "reason": "changed", "runs": true, "mode": "monitor", "list": {"revoked": [{"digest": ""}]}, "plugin": {"digest": ""}},
     {"title": "revocation beats approval", "reason": "revoked", "runs": false, "list": {"revoked": [{"digest": "good"}]}},
     {"title": "revocation beats promotion", "reason": "revoked", "runs": false, "list": {"revoked": [{"digest": "good"}], "plugins": {"notes@approved": {"tier": "prepend", "releases": [{"digest": "good"}]}}}, "plugin": {"tier": "prepend"}},
     {"title": "revocation beats an exception", "reason": "revoked", "runs": false, "list": {"revoked": [{"digest": "good"}], "exceptions": [{"plugin": "stranger", "digest": "", "expires": 4102444800000}]}, "plugin": {"id": "stranger@elsewhere", "name": "stranger"}},
