@@ -4,10 +4,10 @@ from contextlib import closing
 
 import pytest
 
-from tests.client.mods import mod
+from policies.verification.mods import mod
+from policies.verification.session import OpenSession, prompt
+from policies.verification.waiting import wait_for
 from tests.client.server import install, sync
-from tests.client.session import OpenSession, prompt
-from tests.service import wait_for
 
 pytestmark = pytest.mark.client
 
