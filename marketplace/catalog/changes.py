@@ -20,7 +20,8 @@ class Changes:
     # Plugins whose approved or listed releases changed.
     listed: dict[Marketplace, set[Plugin]] = field(default_factory=dict)
     revoked: set[Plugin] = field(default_factory=set)  # or reinstated
-    described: set[Marketplace] = field(default_factory=set)  # those whose own description changed
+    described: set[Marketplace] = field(default_factory=set)  # those that are new, or whose description changed
+    retired_lost: set[Marketplace] = field(default_factory=set)  # those where a retired release stopped being approved
     unused: bool = False  # the only releases that left are ones that no host runs
     can_wait: bool = True  # for a second, so that many automatic or bulk decisions share their bundles
 
@@ -73,6 +74,13 @@ def announce(marketplace: Marketplace, *plugins: Plugin, can_wait: bool = False)
 def announce_description(marketplace: Marketplace) -> None:
     with changing_catalogs() as changes:
         changes.described.add(marketplace)
+        announce(marketplace)
+
+
+def announce_retired_loss(marketplace: Marketplace) -> None:
+    """A retired release is on no admit list any more, but a session that was opened long ago may still run it."""
+    with changing_catalogs() as changes:
+        changes.retired_lost.add(marketplace)
         announce(marketplace)
 
 

@@ -9,7 +9,7 @@ from governance.audit.log import SYSTEM, Actor, record
 from governance.errors import Conflict
 from governance.events import Event
 from governance.webhooks.delivery import notify
-from marketplace.catalog.changes import announce, changing_catalogs
+from marketplace.catalog.changes import announce, announce_retired_loss, changing_catalogs
 from marketplace.models import Listing, Marketplace, Plugin, Release, Review, ServedCopy, State
 from marketplace.review.attention import flag, flag_if_unfit
 from marketplace.review.dependencies import dependents, unmet_dependencies
@@ -42,6 +42,9 @@ def fall_back(marketplace: Marketplace, plugin: Plugin) -> Listing:
             flag_if_unfit(heir)
         else:
             flag(dependents(marketplace, plugin), f"It depends on {plugin}, which was revoked, so it will not load.")
+    retired = ServedCopy.objects.filter(review__marketplace=marketplace, review__plugin=plugin, retired=True)
+    if retired.exclude(review__state=State.APPROVED).update(retired=False):
+        announce_retired_loss(marketplace)
     announce(marketplace, plugin)
     return listing
 

@@ -41,11 +41,13 @@ def revoke_plugin(actor: Actor, plugin: Plugin, reason: str, message: str = "") 
 @changing_catalogs()
 def reinstate_plugin(actor: Actor, plugin: Plugin) -> None:
     """Let new releases be approved again. Those that were revoked stay so."""
-    if not plugin.revocations.of_whole_plugins().update(lifted_at=timezone.now()):
+    standing = plugin.revocations.of_whole_plugins()
+    covered = list(Plugin.objects.filter(releases__revocations__in=standing).distinct())  # the same bytes, other names
+    if not standing.update(lifted_at=timezone.now()):
         raise Conflict(f"{plugin} is not revoked as a whole.")
     record(actor, Event.PLUGIN_REINSTATE, plugin, before={"revoked": True}, after={"revoked": False})
     answers.follow(actor, [plugin])
-    announce_revocation(plugin)
+    announce_revocation(plugin, *covered)
 
 
 def _checked_message(message: str) -> str:

@@ -30,6 +30,7 @@ SETTINGS = (
 def create_marketplace(actor: Actor, *, name: str, **settings: Any) -> Marketplace:
     marketplace = Marketplace()
     save_changes(actor, Event.MARKETPLACE_CREATE, marketplace, {"name": name, **only_known(settings, SETTINGS)})
+    announce_description(marketplace)
     queue_known_plugins(marketplace.pk)
     return marketplace
 

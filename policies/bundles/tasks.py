@@ -42,6 +42,8 @@ def follow_catalog(changes: Changes, **_: Any) -> None:
     for marketplace, plugins in changes.listed.items():
         for tree in (trees.catalog_tree(marketplace), trees.withdrawn_tree(marketplace)) if plugins else ():
             trees.update(tree, [plugin.pk for plugin in plugins], changes.unused)
+    for marketplace in changes.retired_lost:
+        trees.tighten(trees.catalog_tree(marketplace))
     _affected_by(changes).filter(stale=False).update(stale=True)
     if changes.can_wait:
         publish_outdated.enqueue(key="catalog", delay=GATHER_SECONDS)
@@ -61,7 +63,9 @@ def _affected_by(changes: Changes) -> QuerySet[HostGroup]:
     names = {plugin.name for plugin in changes.revoked.union(*changes.listed.values())}
     naming = [pk for pk, named in HostGroup.objects.values_list("pk", "named_plugins") if not names.isdisjoint(named)]
     offering = HostGroup.objects.filter(marketplaces__in=changes.described).values("pk")
-    return HostGroup.objects.filter(Q(pk__in=naming) | Q(pk__in=offering))
+    # A policy can name a marketplace that is missing, as after a rollback. Its group then has a warning.
+    lacking = ~Q(warnings=[]) if changes.described else Q()
+    return HostGroup.objects.filter(Q(pk__in=naming) | Q(pk__in=offering) | lacking)
 
 
 @receiver(starting)

@@ -77,6 +77,11 @@ def update(tree: Tree, plugin_ids: Iterable[int], unused: bool = False) -> None:
         PartTree.objects.filter(name=tree.name).update(error=repr(error), tightenings=F("tightenings") + 1)
 
 
+def tighten(tree: Tree) -> None:
+    """Give the tree's hosts a new epoch, though none of its parts changed."""
+    PartTree.objects.filter(name=tree.name).update(tightenings=F("tightenings") + 1)
+
+
 def outdated() -> QuerySet[PartTree]:
     return PartTree.objects.exclude(error="", built_with=_built_with())
 

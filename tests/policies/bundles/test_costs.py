@@ -15,9 +15,9 @@ from agent.protocol.parts import assemble, detach
 from governance.audit.log import CLI
 from marketplace.catalog import listings
 from marketplace.catalog.changes import changing_catalogs
-from marketplace.decisions.approval import approve
+from marketplace.decisions.approval import approve, withdraw
 from marketplace.decisions.revocation import revoke
-from marketplace.marketplaces.marketplaces import create_marketplace
+from marketplace.marketplaces.marketplaces import create_marketplace, delete_marketplace
 from marketplace.models import Review, ServedCopy
 from marketplace.review import attention, comparison
 from policies.bundles import compile as compiler
@@ -25,6 +25,8 @@ from policies.bundles import contents, parts, retention, signing, trees
 from policies.bundles.exports import agentless_settings
 from policies.bundles.tasks import publish_outdated
 from policies.fleet import downloads
+from policies.fleet.credentials import git_reader
+from policies.groups import revisions
 from policies.groups.groups import create_group
 from policies.models import Bundle, HostGroup, Part, PartTree
 from tests.marketplace.repos import FETCH, make_release
@@ -180,6 +182,35 @@ def test_a_superseded_release_leaves_the_list_once_hosts_have_moved_on_and_reloa
     assert served_digest(unused) not in json.dumps(agentless_settings(HostGroup.default()))
     listings.pin(CLI, unused)
     assert delivered().digests("notes@approved") == {served_digest(unused)}
+
+
+@pytest.mark.parametrize("take_back", [revoke, withdraw])
+def test_taking_back_a_retired_release_makes_old_sessions_judge_it_again(take_back):
+    retired, _ = approved("notes", "1.0.0"), approved("notes", "2.0.0")
+    retention.retire_superseded()
+    ServedCopy.objects.exclude(superseded_at=None).update(superseded_at=timezone.now() - timedelta(days=31))
+    retention.retire_superseded()
+    publish_outdated()
+    before = delivered()
+    assert served_digest(retired) not in before.digests("notes@approved")
+
+    take_back(CLI, retired, reason="It leaks.")
+
+    assert delivered().epoch != before.epoch
+
+
+def test_a_marketplace_that_is_made_again_reaches_the_group_that_rolled_back_to_it():
+    lab = create_marketplace(CLI, name="lab")
+    publish(marketplaces=["approved", "lab"])
+    publish(marketplaces=["approved"])
+    delete_marketplace(CLI, lab)
+    revisions.roll_back(CLI, HostGroup.default())
+    assert HostGroup.default().warnings
+
+    approved(marketplace=create_marketplace(CLI, name="lab"))
+
+    assert set(delivered().catalog("lab")) == {"notes"} and not HostGroup.default().warnings
+    assert len(git_reader(FakeHost().git_token)) == 2
 
 
 def test_pruning_keeps_exactly_the_parts_that_something_names():
