@@ -14,7 +14,6 @@ from policies.fleet.waiting import WaitingRoom
 
 MAX_WAIT_SECONDS = 50  # under the 60 after which most proxies give up
 _WAIT = re.compile(r"\bwait=([0-9]{1,4})\b")
-_ETAG = re.compile(r'"([0-9]{1,18}-[0-9]+-[0-9]+)')
 
 room = WaitingRoom()
 presence.start = threads.REPORTS.submit  # no poll waits for that write
@@ -23,11 +22,9 @@ presence.start = threads.REPORTS.submit  # no poll waits for that write
 async def poll(environ: Environ) -> HttpResponseBase:
     """With `Prefer: wait=SECONDS` (RFC 7240), the answer is held back until there is a new bundle."""
     room.watch()
-    if (wait := _WAIT.search(environ.get("HTTP_PREFER", ""))) and (
-        held := _ETAG.search(environ.get("HTTP_IF_NONE_MATCH", ""))
-    ):
+    if (wait := _WAIT.search(environ.get("HTTP_PREFER", ""))) and (etag := views.held_etag(environ)):
         token = environ.get("HTTP_AUTHORIZATION", "").partition(" ")[2].strip()
-        await room.wait(hash_token(token), held[1], min(int(wait[1]), MAX_WAIT_SECONDS))
+        await room.wait(hash_token(token), etag, min(int(wait[1]), MAX_WAIT_SECONDS))
     return await from_memory(views.poll, environ)
 
 

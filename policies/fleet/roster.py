@@ -31,7 +31,15 @@ class Caller(NamedTuple):
 
 class Wanted(NamedTuple):
     bundle_id: int
-    etag: str
+    etag: str  # SERIAL-EPOCH-REVOCATION
+
+    @property
+    def serial(self) -> int:
+        return serial_of(self.etag)
+
+
+def serial_of(etag: str) -> int:
+    return int(etag.partition("-")[0])
 
 
 class _Group(NamedTuple):
@@ -66,6 +74,13 @@ class Roster:
     def peek(self, token_hash: str) -> Wanted | None:
         """What a host should have, from memory alone. None if that would take a query."""
         return self._wanted(caller) if (caller := self._callers.get(token_hash)) else None
+
+    def catch_up(self, token_hash: str, serial: int) -> None:
+        """Reads what `peek` lacks for a host that holds this serial. Many hosts with the same news cost one query."""
+        if token_hash not in self._callers:
+            self._newcomer(token_hash)
+        if token_hash in self._callers and (not (wanted := self.peek(token_hash)) or wanted.serial < serial):
+            self.refresh()
 
     def group_id(self, uid: str) -> int | None:
         return self._group_ids.get(uid)

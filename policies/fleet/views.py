@@ -4,7 +4,7 @@ import gzip
 import json
 import logging
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import wraps
 from typing import Any
 
@@ -28,13 +28,13 @@ from policies.fleet import downloads, enrollment, identity, membership
 from policies.fleet.presence import presence
 from policies.fleet.receipts import store_receipts
 from policies.fleet.restores.evidence import judge
-from policies.fleet.roster import Caller, roster
+from policies.fleet.roster import Caller, roster, serial_of
 from policies.models import Bundle, Host
 
 MAX_RECEIPT_BYTES = 4 * 1024 * 1024
 MAX_REQUEST_BYTES = 4096
 NO_POLICY = "This host's group has no published policy yet."
-_SERIAL_IN_ETAG = re.compile(r'"([0-9]{1,18})-')
+_ETAG = re.compile(r'"([0-9]{1,18}-(?:[0-9]+-[0-9]+)?)')  # one from 0.1.0 counts up to its serial
 
 log = logging.getLogger(__name__)
 
@@ -64,18 +64,26 @@ def endpoint(method: str) -> Callable[[View], View]:
     return decorate
 
 
+def held_etag(environ: Mapping[str, Any]) -> str:
+    """The ETag that a poll names, without what a proxy added: `W/"7-3-0-gzip"` gives `7-3-0`. Empty if it has none."""
+    found = _ETAG.search(environ.get("HTTP_IF_NONE_MATCH", ""))
+    return found[1] if found else ""
+
+
 @endpoint("GET")
 def poll(request: HttpRequest) -> HttpResponse:
     caller = _caller(request)
     presence.saw(caller.host_id)
-    if not (wanted := roster.wanted(caller)):
+    etag, wanted = held_etag(request.META), roster.wanted(caller)
+    held_serial = serial_of(etag) if etag else 0
+    if wanted and wanted.serial < held_serial:  # another web process may have seen a change first
+        wanted = roster.wanted(_caller(request, fresh=True))
+    if not wanted:
         return _failure(503, "unavailable", NO_POLICY)
-    # Searching, since a proxy may mark the tag as weak.
-    if wanted.etag in (held := request.META.get("HTTP_IF_NONE_MATCH", "")):
+    if wanted.etag == etag:
         response = HttpResponse(status=304)
     else:
-        serial = _SERIAL_IN_ETAG.search(held)
-        response = _compressed(request, downloads.update(wanted, int(serial[1]) if serial else 0))
+        response = _compressed(request, downloads.update(wanted, held_serial))
     response["ETag"] = f'"{wanted.etag}"'
     response["Cache-Control"] = "private, no-cache"
     return response
@@ -83,7 +91,8 @@ def poll(request: HttpRequest) -> HttpResponse:
 
 @endpoint("POST")
 def parts(request: HttpRequest) -> HttpResponse:
-    if not (wanted := roster.wanted(_caller(request))):
+    # Fresh, since another web process may have sent a manifest that this one has not seen yet.
+    if not (wanted := roster.wanted(_caller(request, fresh=True))):
         return _failure(503, "unavailable", NO_POLICY)
     hashes = listed(_document(request, MAX_RECEIPT_BYTES), "hashes")[:MAX_PARTS_ASKED]
     return _compressed(request, downloads.requested(wanted, map(str, hashes)))
@@ -164,8 +173,8 @@ def _bearer(request: HttpRequest) -> str:
     return token
 
 
-def _caller(request: HttpRequest) -> Caller:
-    caller = roster.caller(_bearer(request), fresh=request.META.get("HTTP_CACHE_CONTROL") == "no-cache")
+def _caller(request: HttpRequest, fresh: bool = False) -> Caller:
+    caller = roster.caller(_bearer(request), fresh or request.META.get("HTTP_CACHE_CONTROL") == "no-cache")
     if not caller:
         raise PermissionDenied("This host was cut off, or is not known here. It keeps its last policy. Enrol it again.")
     return caller

@@ -13,7 +13,7 @@ from django.conf import settings
 
 from governance.web import threads
 from policies.fleet import downloads
-from policies.fleet.roster import roster
+from policies.fleet.roster import roster, serial_of
 
 LOOK_SECONDS = 0.1
 # A change that takes nothing away, such as an approval, reaches this many hosts at each look. So a wave of approvals
@@ -55,6 +55,11 @@ class WaitingRoom:
     async def wait(self, token_hash: str, etag: str, seconds: float) -> None:
         """Returns when the host should be answered: at once if there is urgent news for it, or no room."""
         wanted = roster.peek(token_hash)
+        if not wanted or wanted.serial < serial_of(etag):
+            # The host may have enrolled, or got its bundle, through a web process that saw the change first.
+            with suppress(Exception):
+                await threads.run(threads.DOWNLOADS, partial(roster.catch_up, token_hash, serial_of(etag)))
+            wanted = roster.peek(token_hash)
         if not wanted or is_urgent(etag, wanted.etag) or self._is_full():
             return
         loop = asyncio.get_running_loop()
@@ -100,7 +105,7 @@ class WaitingRoom:
             if not (wanted := roster.peek(token_hash)):
                 _wake(waiter)
             elif is_urgent(waiter.etag, wanted.etag):
-                hurried[wanted, int(waiter.etag.partition("-")[0])].append(waiter)
+                hurried[wanted, serial_of(waiter.etag)].append(waiter)
             elif wanted.etag != waiter.etag:
                 self._unhurried.append(waiter)
         for change, waiters in hurried.items():

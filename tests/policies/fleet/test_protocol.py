@@ -120,6 +120,16 @@ def test_a_poll_with_nothing_new_costs_no_query(monkeypatch, django_assert_num_q
                 assert host.client.get("/agent/v1/bundle", headers={"If-None-Match": tag}).status_code == 304
 
 
+def test_a_process_that_lags_behind_the_host_does_not_send_it_an_older_bundle(monkeypatch):
+    monkeypatch.setattr(roster, "MAX_AGE_SECONDS", 60)
+    laptop, lagging = FakeHost(), roster.Roster()
+    lagging.refresh()
+    revoke(CLI, make_release("notes"), "It leaks.")
+    etag = laptop.poll()["ETag"]
+    monkeypatch.setattr(views, "roster", lagging)
+    assert laptop.client.get("/agent/v1/bundle", headers={"If-None-Match": etag}).status_code == 304
+
+
 def test_the_bundle_is_compressed_on_request():
     laptop = FakeHost()
     assert gzip.decompress(laptop.poll(**{"Accept-Encoding": "gzip"}).content) == laptop.poll().content
