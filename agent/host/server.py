@@ -79,9 +79,13 @@ def _connections(url: str, ca_certificates: str) -> urllib3.PoolManager:
     proxy = urllib.request.getproxies().get(parts.scheme)
     if not proxy or _is_loopback(url) or urllib.request.proxy_bypass(parts.netloc):
         return urllib3.PoolManager(**options)  # type: ignore[arg-type]
-    login = urllib3.util.parse_url(proxy).auth
-    headers = urllib3.make_headers(proxy_basic_auth=login and unquote(login))
-    return urllib3.ProxyManager(proxy if "://" in proxy else f"http://{proxy}", proxy_headers=headers, **options)  # type: ignore[arg-type]
+    proxy = proxy if "://" in proxy else f"http://{proxy}"
+    try:
+        login = urllib3.util.parse_url(proxy).auth
+        headers = urllib3.make_headers(proxy_basic_auth=login and unquote(login))
+        return urllib3.ProxyManager(proxy, proxy_headers=headers, **options)  # type: ignore[arg-type]
+    except ValueError:  # its text would show the proxy's password
+        raise AgentError("HTTPS_PROXY must look like http://proxy.example.com:3128, with or without a login.") from None
 
 
 class Server:

@@ -10,6 +10,7 @@ from agent.errors import AgentError
 from agent.host.server import Reply, Server
 
 STOP_CHECK_SECONDS = 0.2
+HELD_SECONDS = 2.0  # an answer that took this long was held back
 
 
 class Polled(NamedTuple):
@@ -29,7 +30,7 @@ def wait_for_news(server: Server, etag: str, seconds: float, stop: threading.Eve
 
     def ask() -> None:
         with suppress(AgentError):
-            answers.append(Polled(etag, server.poll(etag, wait=math.ceil(seconds))))
+            answers.append(Polled(etag, _poll_until(server, etag, deadline, stop)))
 
     asking = threading.Thread(target=ask, daemon=True)  # so that a signal need not wait for the server
     asking.start()
@@ -41,3 +42,12 @@ def wait_for_news(server: Server, etag: str, seconds: float, stop: threading.Eve
             return polled
     stop.wait(deadline - time.monotonic())
     return None
+
+
+def _poll_until(server: Server, etag: str, deadline: float, stop: threading.Event) -> Reply | None:
+    """Asks again when a held poll ends early with no news, since the server holds none for over 50 seconds."""
+    while True:
+        asked = time.monotonic()
+        reply = server.poll(etag, wait=max(math.ceil(deadline - asked), 0))
+        if reply or stop.is_set() or not asked + HELD_SECONDS <= time.monotonic() < deadline:
+            return reply
