@@ -13,6 +13,7 @@ from agent.settings.plugin_ids import split_id
 from governance.api.errors import messages_by_field
 from governance.audit.log import Actor
 from governance.errors import Refused
+from governance.write_lock import exclusive
 from marketplace.catalog.changes import changing_catalogs
 from marketplace.marketplaces import marketplaces
 from marketplace.marketplaces.rules import RULE_FIELDS, set_rules
@@ -59,7 +60,7 @@ class Application:
         with self._entry(""):
             layout.is_valid(raise_exception=True)
         wanted = layout.validated_data
-        with transaction.atomic():
+        with exclusive():
             with changing_catalogs():
                 if "sources" in wanted:
                     self._sources(wanted["sources"])

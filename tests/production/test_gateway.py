@@ -1,5 +1,6 @@
 """Hosts hear of changes at once, and neither slow clients nor a stuck writer keep them waiting."""
 
+import http.client
 import json
 import os
 import signal
@@ -23,10 +24,13 @@ STOP_WITH_THE_LOCK = """
 import django, os, signal
 os.environ["DJANGO_SETTINGS_MODULE"] = "governance.settings"
 django.setup()
-from governance.write_lock import exclusive
-with exclusive():
+from django.core.management import call_command
+from policies.groups import groups
+def stop(*_):
     print("held", flush=True)
     os.kill(os.getpid(), signal.SIGSTOP)
+groups.create_group = stop
+call_command("apply", "stuck.yaml")
 """
 
 
@@ -57,8 +61,10 @@ def held_poll(service, pool, url=None):
 
 @contextmanager
 def stopped_with_the_lock(service):
+    """A `modgate apply` that is stopped half way."""
+    (service.folder / "stuck.yaml").write_text("groups: [{name: stuck}]")
     command = [sys.executable, "-c", STOP_WITH_THE_LOCK]
-    with subprocess.Popen(command, env=service.environment, stdout=subprocess.PIPE) as holder:
+    with subprocess.Popen(command, env=service.environment, cwd=service.folder, stdout=subprocess.PIPE) as holder:
         try:
             assert holder.stdout.readline() == b"held\n"
             yield holder
@@ -126,6 +132,28 @@ def test_stalled_clones_and_half_sent_requests_hold_up_nobody(service):
         assert pool.submit(poll, service, **{"Cache-Control": "no-cache"}).result(20).status == 200
         pool.submit(service.revoke, release).result(20)
         assert service.commit_of(repository) is None
+
+
+def test_head_chunked_and_expecting_requests_share_one_connection(service):
+    client = http.client.HTTPConnection("127.0.0.1", service.processes[0].port, timeout=20)
+    headers = {"Authorization": f"Bearer {service.token}", "Content-Type": "application/json"}
+
+    def ask(*request, **more):
+        client.request(*request, headers=headers | more)
+        return (response := client.getresponse()).status, response.read(), response.headers
+
+    for path in ("/accounts/login/", "/api/v1/groups/", "/healthz", "/git/approved.git/info/refs", "/agent/v1/bundle"):
+        assert ask("HEAD", path)[1] == b""
+    assert int(ask("HEAD", "/api/v1/groups/")[2]["Content-Length"]) == len(ask("GET", "/api/v1/groups/")[1])
+    assert "csrftoken" in ask("GET", "/accounts/login/")[2]["Set-Cookie"]
+    assert ask("POST", "/api/v1/groups/", iter([b'{"name":', b" " * 2**19, b'"chunked"}']))[0] == 201
+
+    body = b'{"name": "expected"}'
+    client.request("POST", "/api/v1/groups/", headers=headers | {"Expect": "100-continue", "Content-Length": len(body)})
+    assert client.sock.recv(100).startswith(b"HTTP/1.1 100 ")
+    client.send(body)
+    assert client.getresponse().status == 201
+    client.close()
 
 
 def test_a_revocation_comes_between_the_steps_of_a_bulk_approval(service):

@@ -2,6 +2,7 @@
 
 import shutil
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -11,6 +12,7 @@ import urllib3
 from policies.verification.service import free_port
 from policies.verification.waiting import HarnessError, wait_for
 from tests.marketplace.repos import mod_files
+from tests.production.test_gateway import held_poll
 from tests.service import Service
 
 pytestmark = pytest.mark.servers
@@ -63,3 +65,8 @@ def test_the_agent_and_git_work_through_the_proxy_once_the_authority_is_trusted(
     address = f"{service.url}/git/approved/notes/{release['digest']}.git"
     service.run("git", "clone", address, "notes", GIT_CONFIG_SYSTEM=str(service.folder / "host/etc/gitconfig"))
     assert (service.folder / "notes/hooks/register.ts").read_text() == mod_files("notes")["hooks/register.ts"]
+
+    with ThreadPoolExecutor() as pool:
+        held = held_poll(service, pool)
+        service.revoke(release)
+        assert release["digest"] in held.result(20).data.decode()
