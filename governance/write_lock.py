@@ -17,6 +17,7 @@ WAIT_SECONDS = 6.0
 # so whoever waits behind that holder still gets through.
 IDLE_SECONDS = 5.0
 _TURN_SECONDS = 1.0
+_DISPENSABLE_MILLISECONDS = 250
 _KEY = int.from_bytes(b"modgate")
 _TAKE = """
     SELECT set_config('lock_timeout', %s, true), set_config('idle_in_transaction_session_timeout', %s, true),
@@ -56,6 +57,21 @@ def exclusive() -> Iterator[None]:
             _advisory_lock(is_outermost)
         _thread.holds = True
         stack.callback(setattr, _thread, "holds", is_held)
+        yield
+
+
+@contextmanager
+def dispensable_write() -> Iterator[None]:
+    """For a write that a request can do without, such as a token's last use. It is left out if it fails or must wait.
+
+    On SQLite every write waits for the lock's holder, so a stuck one would otherwise stop reads and /metrics too.
+    """
+    with suppress(OperationalError), ExitStack() as stack:
+        if connection.vendor == "sqlite":
+            cursor = stack.enter_context(connection.cursor())
+            (usual,) = cursor.execute("PRAGMA busy_timeout").fetchone()
+            stack.callback(cursor.execute, f"PRAGMA busy_timeout = {usual}")
+            cursor.execute(f"PRAGMA busy_timeout = {_DISPENSABLE_MILLISECONDS}")
         yield
 
 

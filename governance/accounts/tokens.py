@@ -12,7 +12,7 @@ from governance.accounts.roles import ADMINS, AUDITORS, covers
 from governance.audit.log import Actor, record, save_changes
 from governance.errors import Refused
 from governance.events import Event
-from governance.write_lock import exclusive
+from governance.write_lock import dispensable_write, exclusive
 
 DEFAULT_DAYS = 90
 MAX_DAYS = 366
@@ -63,7 +63,8 @@ def authenticate(secret: str) -> User | None:
     if token is None:
         return None
     if token.last_used_at is None or now - token.last_used_at > timedelta(minutes=1):
-        Token.objects.filter(pk=token.pk).update(last_used_at=now)
+        with dispensable_write():
+            Token.objects.filter(pk=token.pk).update(last_used_at=now)
     token.owner.token = token
     return token.owner
 

@@ -182,6 +182,7 @@ def test_postgresql_ends_a_stopped_holder_of_the_lock_and_the_revocation_goes_th
 def test_on_sqlite_a_stopped_holder_is_named_and_hosts_are_still_served(service):
     release = service.release("stuck", mod_files("stuck"))
     path, body = f"/api/v1/releases/{release['id']}/revoke/", {"reason": "It leaks."}
+    service.token = service.cli("token", "create", "--role", "admin").strip()  # its first use is a write
     with stopped_with_the_lock(service) as holder, ThreadPoolExecutor(12) as pool:
         waiters = [pool.submit(service.request, path, body) for _ in range(12)]
         assert (poll(service).status, service.request("/healthz").status) == (200, 200)
