@@ -89,11 +89,11 @@ def _sync(layout: Layout, args: argparse.Namespace) -> None:
     """Fetch and apply the policy once, and report back."""
     agent = Agent(layout)
     agent.sync()
-    causes = agent.receipt["overrides"]
-    print(f"Bundle {agent.receipt['serial']} is in place{', but overridden:' if causes else '.'}")
+    causes = agent.receipts.last["overrides"]
+    print(f"Bundle {agent.receipts.last['serial']} is in place{', but overridden:' if causes else '.'}")
     for cause in causes:
         print(f"  {cause}")
-    for gap in agent.receipt["gaps"]:
+    for gap in agent.receipts.last["gaps"]:
         print(f"This host is unprotected. {gap['cause']} Remedy: {gap['remedy']}")
     if not layout.root and not register_marketplaces(layout):
         print("Start claude once before installing plugins.")

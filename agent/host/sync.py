@@ -5,32 +5,27 @@ import logging
 import random
 import secrets
 import threading
-import time
 from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 
-from agent import __version__
 from agent.errors import AgentError
-from agent.host import disk, git_credentials, holding, install, spool
+from agent.host import disk, git_credentials, holding, install
 from agent.host.download import Offer, download
 from agent.host.identity import CheckIns
 from agent.host.layout import Layout
-from agent.host.observation import observe
+from agent.host.receipts import Receipts
 from agent.host.server import NoAccess, Server, ServerError, check_url
 from agent.host.state import NotEnrolled, State, load, locked, save
 from agent.host.waiting import Polled, wait_for_news
 from agent.json_values import section
 from agent.protocol.bundle import Bundle, BundleError, Manifest, verify_assignment
 from agent.protocol.parts import needed
-from agent.protocol.report import Record, clean_text
+from agent.protocol.report import clean_text
 
 POLL_SECONDS = 10.0
 MAX_BACKOFF_SECONDS = 60.0
-# An unchanged receipt is repeated this often, for a server whose database was restored.
-REPEAT_RECEIPT_SECONDS = 15 * 60
-MAX_RECEIPTS_PER_ROUND = 10
 
 log = logging.getLogger("modgate-agent")
 
@@ -54,10 +49,7 @@ def _forgets(offered: Bundle, held: Bundle) -> bool:
 class Agent:
     def __init__(self, layout: Layout) -> None:
         self.layout = layout
-        self.receipt: Record = {}  # the last one that the server acknowledged
-        self._installed: list[Record] | None = None
-        self._open_records: dict[Path, str] = {}  # as in `spool.collect`
-        self._receipt_due = 0.0
+        self.receipts = Receipts(layout)
         self._check_ins = CheckIns(layout)
         self._poll_failed = False
         self._polled: Polled | None = None  # an answer that came while waiting for this round
@@ -97,7 +89,7 @@ class Agent:
                 except (AgentError, OSError) as error:
                     failures.append(str(error))
                     if isinstance(error, ServerError):
-                        self._receipt_due = 0.0
+                        self.receipts.repeat_soon()
                     if isinstance(error, NoAccess):  # a clone of this machine may have uninstalled or enrolled
                         self._check_ins.repeat_soon()
             try:
@@ -127,12 +119,12 @@ class Agent:
         before, self.state = self.state, self._check_ins.run(self.state)
         if self.state.token != before.token:
             self.server = Server(self.state.server, self.state.token, self.state.ca_certificates)
-            self._receipt_due = 0.0
+            self.receipts.repeat_soon()
 
     def _update(self) -> None:
         # A first round may be a person's `sync` right after a change, which the server's cache could still miss.
         self._poll_failed = True
-        offer = self._fetch(fresh=not self.receipt)
+        offer = self._fetch(fresh=not self.receipts.last)
         if offer and self._held and (offer.restored or self.state.hold or _forgets(offer.bundle, self._held)):
             self._follow_restore(offer)
         elif offer:
@@ -209,38 +201,12 @@ class Agent:
         git_credentials.install(self.layout, self.state)
 
     def _report(self, error: str) -> None:
-        facts, installed = observe(self.layout, self._applied)
-        receipt = self._describe(error) | facts
-        if time.monotonic() >= self._receipt_due:
-            self._open_records = {}
-        for _ in range(MAX_RECEIPTS_PER_ROUND):
-            batch, due = spool.collect(self.layout.spool, self._open_records), time.monotonic() >= self._receipt_due
-            if not (due or batch.records or receipt != self.receipt or installed != self._installed):
-                return
-            news = {"loads": batch.records, "installed": installed if due or installed != self._installed else None}
-            sent = {"sent_at": time.time_ns() // 1_000_000}
-            git_url = self.server.post("receipt", receipt | news | sent).fields("git_url")["git_url"]
-            batch.discard()
-            self._open_records |= batch.still_open
-            self.receipt, self._installed = receipt, installed
-            self._receipt_due = time.monotonic() + REPEAT_RECEIPT_SECONDS * random.uniform(0.5, 1.0)
-            if git_url != self.state.git_url:
-                self.state = replace(self.state, git_url=f"{check_url(git_url)}/")
-                save(self.layout, self.state)
-                self._give_git_access()
-            if not batch.full:
-                return
-
-    def _describe(self, error: str) -> Record:
-        """Confirms a bundle only if all of it is on disk now."""
-        bundle = self._applied if self._check_ins.may_confirm else None
-        return {
-            "group": bundle.group if bundle else "",
-            "serial": bundle.serial if bundle else 0,
-            "error": clean_text(error, 500),
-            "system": self.layout.system,
-            "agent_version": __version__,
-        }
+        confirmed = self._applied if self._check_ins.may_confirm else None
+        git_url = self.receipts.send(self.server, self._applied, confirmed, error)
+        if git_url is not None and git_url != self.state.git_url:
+            self.state = replace(self.state, git_url=f"{check_url(git_url)}/")
+            save(self.layout, self.state)
+            self._give_git_access()
 
     def _note_round(self, error: str) -> None:
         """For `status`. To the minute, which spares the disk most writes."""

@@ -11,7 +11,7 @@ from governance.events import Event
 from governance.write_lock import exclusive
 from marketplace.models import DEFAULT_MARKETPLACE
 from policies.bundles import guards
-from policies.bundles.publish import Publisher
+from policies.bundles.publisher import Publisher
 from policies.models import DEFAULT_GROUP, EXPORT_TOKEN_PREFIX, Bundle, Host, HostGroup
 from policies.policy.document import Policy
 

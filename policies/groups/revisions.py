@@ -16,7 +16,7 @@ from governance.events import Event
 from governance.webhooks.delivery import notify
 from governance.write_lock import exclusive
 from policies.bundles.checks import check
-from policies.bundles.publish import Publisher
+from policies.bundles.publisher import Publisher
 from policies.bundles.tasks import schedule_expiry
 from policies.groups.names import MISSPELT, KnownNames
 from policies.models import Guard, HostGroup, PolicyRevision

@@ -1,7 +1,7 @@
 import pytest
 
 from policies.bundles import compile as compiler
-from policies.bundles import publish as publishing
+from policies.bundles import publisher
 from policies.bundles.tasks import publish_outdated
 
 
@@ -11,7 +11,7 @@ def upgrade(monkeypatch):
 
     def install():
         files = compiler.guard_marketplace_files() | {"modgate-guard/hooks/new.ts": "export {}"}
-        for module in (compiler, publishing):
+        for module in (compiler, publisher):
             monkeypatch.setattr(module, "guard_marketplace_files", lambda: files)
         publish_outdated()
 
