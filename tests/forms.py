@@ -75,6 +75,7 @@ def at_once(*sendings):
 
     def send(form, typed):
         twin = Form(Client(), form.page, form.action)
+        twin.client.raise_request_exception = form.client.raise_request_exception
         twin.values, twin.buttons, twin.client.cookies = form.values, form.buttons, deepcopy(form.client.cookies)
         try:
             start.wait()

@@ -45,6 +45,7 @@ class ConsoleView(ContextMixin, View):
     write_roles: Roles = ADMINS
     title = ""
     subtitle = ""
+    posts_under_lock = False  # for urgent posts whose work is all under the write lock anyway: see `once`
 
     @property
     def actor(self) -> User:
@@ -64,10 +65,10 @@ class ConsoleView(ContextMixin, View):
                 f"This needs the role {' or '.join(sorted(self.roles()))}. Yours is {self.actor.role}."
             )
         try:
-            response = once(request, partial(super().dispatch, request, *args, **kwargs))
+            response = once(request, partial(super().dispatch, request, *args, **kwargs), self.posts_under_lock)
         except Refused as error:
             messages.error(request, error.sentences(pretty_name) if isinstance(error, Invalid) else str(error))
-            response = self.back() if request.method == "POST" else redirect("/")
+            response = self.after_refusal(error) if request.method == "POST" else redirect("/")
         add_never_cache_headers(response)
         return response
 
@@ -79,6 +80,9 @@ class ConsoleView(ContextMixin, View):
 
     def back(self) -> HttpResponse:
         return redirect(previous_page(self.request))
+
+    def after_refusal(self, error: Refused) -> HttpResponse:
+        return self.back()
 
     def show_secret(self, title: str, explanation: str, secret: str, next_url: str) -> HttpResponse:
         """Return a page, not a redirect, so that the secret is never stored in a session or a cookie."""

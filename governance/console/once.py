@@ -9,14 +9,14 @@ import json
 import time
 from base64 import urlsafe_b64encode
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from datetime import timedelta
 from hashlib import file_digest
 from typing import Any, cast
 
 from cryptography.fernet import Fernet, InvalidToken
 from django.contrib import messages
-from django.db import OperationalError
+from django.db import OperationalError, connection
 from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
 from django.http.response import HttpResponseBase
 from django.middleware.csrf import CSRF_TOKEN_LENGTH
@@ -32,19 +32,28 @@ REMEMBERED_FOR = timedelta(days=7)  # well past the life of the session that cou
 WAIT_SECONDS = 30
 
 
-def once(request: HttpRequest, handle: Callable[[], HttpResponseBase]) -> HttpResponseBase:
+def once(request: HttpRequest, handle: Callable[[], HttpResponseBase], under_lock: bool = False) -> HttpResponseBase:
     """Return the response of `handle`, or for a repeated form the first one's response and messages.
 
-    A form that failed or was refused is forgotten, so that it can be sent again.
+    A form that failed or was refused is forgotten, so that it can be sent again. With `under_lock`, all of this is one
+    transaction, which waits for the write lock only once. Without it, `handle` may be slow, or commit in steps.
     """
     if request.method != "POST" or len(request.POST.get("csrfmiddlewaretoken", "")) != CSRF_TOKEN_LENGTH:
         return handle()
     key, cipher = _identify(request)
+    if under_lock:
+        with exclusive():
+            if submission := Submission.objects.filter(key=key).first():
+                return _replay(request, submission, cipher)
+            response = handle()
+            if reply := _reply_to_keep(request, response, cipher):
+                Submission.objects.create(key=key, is_done=True, encrypted_reply=reply)
+            return response
     deadline = time.monotonic() + WAIT_SECONDS
     while True:
         submission = Submission.objects.filter(key=key).first()
         if submission is None:
-            with exclusive():  # SQLite's own lock is not taken in turns, so a scan could keep us out
+            with _turn_to_write():
                 submission, is_first = Submission.objects.get_or_create(key=key)
             if is_first:
                 return _carry_out(request, handle, submission, cipher)
@@ -62,27 +71,47 @@ def forget_old_submissions() -> None:
 
 
 def _identify(request: HttpRequest) -> tuple[str, Fernet]:
-    """Return the form's key, and the cipher for its reply. Both need the page's token, which is stored nowhere."""
+    """Return the form's key, and the cipher for its reply.
+
+    Both need the page's token, which is stored nowhere. The cipher also needs the session that sent the form.
+    """
     uploads = []
     for name, file in request.FILES.items():
         uploads.append((name, file_digest(cast(Any, file).file, "sha256").hexdigest()))
         cast(Any, file).seek(0)
     sent = json.dumps([request.user.pk, request.get_full_path(), sorted(request.POST.lists()), uploads])
     digest = hmac.digest(request.POST["csrfmiddlewaretoken"].encode(), sent.encode(), "sha512")
-    return digest[:32].hex(), Fernet(urlsafe_b64encode(digest[32:]))
+    secret = hmac.digest(digest[32:], str(request.session.session_key).encode(), "sha256")
+    return digest[:32].hex(), Fernet(urlsafe_b64encode(secret))
 
 
 def _carry_out(
     request: HttpRequest, handle: Callable[[], HttpResponseBase], submission: Submission, cipher: Fernet
 ) -> HttpResponseBase:
+    reply = ""
     try:
         response = handle()
-    except Exception:
-        _write(submission.delete)
-        raise
-    if _was_refused(response) or not isinstance(response, HttpResponse):
-        _write(submission.delete)
+        reply = _reply_to_keep(request, response, cipher)
         return response
+    finally:
+        # The form's own result must get through. If this fails, a repeat is told that the first has not finished.
+        with suppress(OperationalError), _turn_to_write():
+            if reply:
+                submission.is_done, submission.encrypted_reply = True, reply
+                submission.save()
+            else:
+                submission.delete()
+
+
+def _turn_to_write() -> AbstractContextManager[None]:
+    """Return the write lock on SQLite, whose own lock is not taken in turns, so that a scan cannot keep us out."""
+    return exclusive() if connection.vendor == "sqlite" else nullcontext()
+
+
+def _reply_to_keep(request: HttpRequest, response: HttpResponseBase, cipher: Fernet) -> str:
+    """Return the response and its messages, encrypted, or "" for a refusal."""
+    if _was_refused(response) or not isinstance(response, HttpResponse):
+        return ""
     if isinstance(response, SimpleTemplateResponse):
         response.render()
     reply = {
@@ -91,15 +120,7 @@ def _carry_out(
         "headers": dict(response.headers),
         "messages": _waiting_messages(request) if "Location" in response.headers else [],
     }
-    submission.is_done, submission.encrypted_reply = True, cipher.encrypt(json.dumps(reply).encode()).decode()
-    _write(submission.save)
-    return response
-
-
-def _write(change: Callable[[], object]) -> None:
-    """The form's own result must get through. If this fails, a repeat is only told that the first has not finished."""
-    with suppress(OperationalError), exclusive():
-        change()
+    return cipher.encrypt(json.dumps(reply).encode()).decode()
 
 
 def _was_refused(response: HttpResponseBase) -> bool:

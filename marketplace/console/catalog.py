@@ -114,6 +114,7 @@ class PluginPage(Page):
 
 class RevokePlugin(Action):
     write_roles = REVIEWERS
+    posts_under_lock = True
 
     def perform(self) -> str:
         plugin = get_object_or_404(Plugin, name=self.kwargs["name"])

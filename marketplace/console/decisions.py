@@ -64,23 +64,23 @@ class StalePage(Conflict):
 
 class DecidingPage(AboutRelease):
     write_roles = REVIEWERS
+    posts_under_lock = True
 
     def get_context_data(self, **kwargs: Any) -> dict[str, Any]:
         draft = self.request.session.get(DRAFT, {}).get(self.review.get_absolute_url(), {})
         return super().get_context_data(**{"typed": draft, "separate_forms": SEPARATE_FORMS, **self._seen(), **kwargs})
 
     def post(self, request: HttpRequest, **kwargs: Any) -> HttpResponse:
-        form, typed, status = DecisionForm(request.POST), request.POST.dict(), 400
-        try:
-            if not form.is_valid():
-                raise Refused(" ".join(f"{form[name].label}: {errors[0]}" for name, errors in form.errors.items()))
-            return redirect(self._carry_out(form.cleaned_data))
-        except Refused as error:
-            messages.error(request, str(error))
-            if isinstance(error, StalePage):
-                typed.pop("runtime_paths", None)
-                status = 409
-            return self.render_to_response(self.get_context_data(typed=typed), status=status)
+        form = DecisionForm(request.POST)
+        if not form.is_valid():
+            raise Refused(" ".join(f"{form[name].label}: {errors[0]}" for name, errors in form.errors.items()))
+        return redirect(self._carry_out(form.cleaned_data))
+
+    def after_refusal(self, error: Refused) -> HttpResponse:
+        typed, is_stale = self.request.POST.dict(), isinstance(error, StalePage)
+        if is_stale:
+            typed.pop("runtime_paths", None)
+        return self.render_to_response(self.get_context_data(typed=typed), status=409 if is_stale else 400)
 
     def _seen(self) -> dict[str, str]:
         """Return a fingerprint of what the buttons can overwrite, for the page to send back."""

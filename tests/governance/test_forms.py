@@ -91,6 +91,15 @@ def test_a_reload_shows_the_same_invitation_for_a_while_and_then_nothing(console
     assert "already sent" in late.text and link not in late.text and Client().get(link).status_code == 200
 
 
+def test_a_secret_is_shown_again_only_in_the_session_that_made_it(console, admin, caplog):
+    caplog.set_level("DEBUG")
+    form = open_form(console(admin), "/tokens/add/", "Create token")
+    secret = secret_in(form.send(name="ci"))
+    form.client = console(admin)
+    elsewhere = form.send(name="ci").text
+    assert "already sent" in elsewhere and secret not in elsewhere + caplog.text and Token.objects.count() == 1
+
+
 def test_a_page_loaded_again_is_a_new_form(console, admin):
     browser = console(admin)
     for _ in range(2):

@@ -1,11 +1,15 @@
 """The release page's buttons, pressed twice or from a page that is out of date, and what is typed beside them."""
 
 from datetime import timedelta
+from unittest.mock import patch
 
 import pytest
+from django.db import connection
 from django.utils import timezone
 
+from governance import write_lock
 from governance.audit.log import CLI
+from governance.write_lock import exclusive
 from marketplace.catalog import listings
 from marketplace.decisions import approval
 from marketplace.models import Comment, Marketplace, Waiver
@@ -118,3 +122,26 @@ def test_messages_use_the_pages_words(console, admin):
     assert "cooling_off_hours" not in Page(refused).text
     text = Page(browser.get(release(body="}{ (").get_absolute_url())).text
     assert "Not fully read" in text and "not fully read: not fully read" not in text.lower()
+
+
+@pytest.mark.parametrize("button", ["Revoke release", "Revoke plugin"])
+def test_a_revocation_waits_for_the_lock_once_and_can_be_sent_again_after_a_503(
+    transactional_db, console, reviewer, monkeypatch, button
+):
+    notes, browser = approved(), console(reviewer)
+    browser.raise_request_exception = False
+    form = open_form(browser, (notes if button == "Revoke release" else notes.plugin).get_absolute_url(), button)
+    monkeypatch.setattr(write_lock, "WAIT_SECONDS", 0.2)
+    with exclusive():
+        (stuck,) = at_once((form, {"button": button, "reason": "It leaks."}))
+    assert stuck.status_code == 503 and "Nothing was changed" in stuck.text
+
+    name = "_file_lock" if connection.vendor == "sqlite" else "_advisory_lock"
+    with patch.object(write_lock, name, wraps=getattr(write_lock, name)) as take:
+        done = form.send(button, follow=False, reason="It leaks.")
+    assert take.call_count == 1
+    assert (
+        form.send(button, follow=False, reason="It leaks.").url
+        == done.url
+        == f"/incidents/{notes.revocations.get().pk}/"
+    )
