@@ -4,7 +4,7 @@ import socket
 import ssl
 import time
 from base64 import b64encode
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
 from http.client import HTTPConnection, HTTPException, HTTPResponse
 from threading import Event, Timer
@@ -14,6 +14,8 @@ from urllib.request import getproxies_environment, proxy_bypass
 import truststore
 from urllib3.util import Url, parse_url
 
+CONNECT_SECONDS = 15
+
 
 class Unreachable(Exception):
     """No answer came. The message names the cause, and never holds a path, a header or a proxy's login."""
@@ -21,29 +23,37 @@ class Unreachable(Exception):
 
 @contextmanager
 def request(
-    method: str, url: str, *, headers: Mapping[str, str], body: bytes | None = None, seconds: float
+    method: str,
+    url: str | Url,
+    *,
+    headers: Mapping[str, str],
+    body: bytes | None = None,
+    seconds: float,
+    ips: Sequence[str] = (),
+    tls: ssl.SSLContext | None = None,
 ) -> Iterator[HTTPResponse]:
     """Yield the response, whatever its status. Redirects are not followed.
 
     `seconds` covers everything from connecting to the end of the `with` block, so reading the body counts too.
+    With `ips`, a direct connection goes to one of those, and the host's name is not looked up.
     """
     deadline = time.monotonic() + seconds
     try:
-        target = parse_url(url)
+        target = parse_url(url) if isinstance(url, str) else url
         proxy = _proxy_for(target)
     except ValueError:
         raise Unreachable("The address, or the one in HTTPS_PROXY, is not valid.") from None
     peer = f"the proxy {proxy.host}" if proxy else str(target.host)
     try:
         with (
-            socket.create_connection(_endpoint(proxy or target), seconds) as plain,
+            _connect(proxy, (), seconds) if proxy else _connect(target, ips, seconds) as plain,
             _cut_at(deadline, plain),
             closing(HTTPConnection(*_endpoint(target))) as connection,
         ):
             if proxy:
                 _open_tunnel(plain, proxy, target)
                 peer = str(target.host)
-            connection.sock = _secured(plain, target) if target.scheme == "https" else plain
+            connection.sock = _secured(plain, target, tls) if target.scheme == "https" else plain
             connection.request(method, target.request_uri, body, {"Host": str(target.netloc), **headers})
             with connection.getresponse() as response:
                 yield response
@@ -56,17 +66,35 @@ def request(
     except OSError as error:
         raise Unreachable(f"Could not reach {peer}: {error.strerror or 'it closed the connection'}.") from None
     except HTTPException:
-        raise Unreachable(f"The answer from {peer} is not HTTP.") from None
+        raise Unreachable(f"The answer from {peer} is not HTTP, or was cut short.") from None
+
+
+def proxy_address(scheme: str, netloc: str) -> str:
+    """Return HTTPS_PROXY, or "" if NO_PROXY names the host. Plain HTTP is only for loopback, and has no proxy."""
+    address = getproxies_environment().get("https", "")
+    return address if address and scheme == "https" and not proxy_bypass(netloc) else ""
 
 
 def _endpoint(url: Url) -> tuple[str, int]:
     return str(url.host).strip("[]"), url.port or (443 if url.scheme == "https" else 80)
 
 
+def _connect(url: Url, ips: Sequence[str], seconds: float) -> socket.socket:
+    host, port = _endpoint(url)
+    failure: OSError = OSError(0, "no connection was made in time")
+    for address in ips or [host]:
+        try:
+            plain = socket.create_connection((address, port), min(seconds, CONNECT_SECONDS))
+        except OSError as error:
+            failure = failure if isinstance(error, TimeoutError) else error
+        else:
+            plain.settimeout(seconds)
+            return plain
+    raise failure
+
+
 def _proxy_for(target: Url) -> Url | None:
-    """Return the proxy in HTTPS_PROXY, unless NO_PROXY names the host. Plain HTTP is only for loopback."""
-    address = getproxies_environment().get("https")
-    if not address or target.scheme != "https" or proxy_bypass(str(target.netloc)):
+    if not (address := proxy_address(str(target.scheme), str(target.netloc))):
         return None
     proxy = parse_url(address if "://" in address else f"http://{address}")
     if proxy.scheme != "http":
@@ -87,8 +115,10 @@ def _open_tunnel(plain: socket.socket, proxy: Url, target: Url) -> None:
             raise Unreachable(f"The proxy {proxy.host} refused to connect to {target.host} (HTTP {answer.status}).")
 
 
-def _secured(plain: socket.socket, target: Url) -> ssl.SSLSocket:
-    return truststore.SSLContext(ssl.PROTOCOL_TLS_CLIENT).wrap_socket(plain, server_hostname=_endpoint(target)[0])
+def _secured(plain: socket.socket, target: Url, tls: ssl.SSLContext | None) -> ssl.SSLSocket:
+    return (tls or truststore.SSLContext(ssl.PROTOCOL_TLS_CLIENT)).wrap_socket(
+        plain, server_hostname=_endpoint(target)[0]
+    )
 
 
 @contextmanager

@@ -1,26 +1,25 @@
-"""The one door for HTTP: every hop of a request is checked, pinned to the checked address, and timed."""
+"""HTTP for sources: every hop of a request is checked, and pinned to the checked address."""
 
 import os
-import socket
 import ssl
 from base64 import b64encode
 from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import contextmanager
 from functools import cache
-from http.client import HTTPConnection, HTTPException, HTTPResponse
+from http.client import HTTPResponse
 from pathlib import Path
-from threading import Timer
 from typing import NamedTuple
-from urllib.parse import unquote, urljoin, urlsplit
-from urllib.request import getproxies_environment, proxy_bypass
+from urllib.parse import urljoin, urlsplit
 
+from urllib3.util import Url
+
+from governance.web import outbound
 from marketplace.sources.fetch import addresses
 from marketplace.sources.fetch.addresses import Address
 from marketplace.sources.fetch.base import FETCH_SECONDS, MIB, Access, FetchError
 
 SCHEMES = ("https", "http")
 MAX_REDIRECTS = 5
-CONNECT_SECONDS = 15
 
 
 class Route(NamedTuple):
@@ -67,12 +66,11 @@ def download(url: str, access: Access, target: Path, limit: int, accept: str = "
 
 def authorization(access: Access) -> str:
     # GitHub and GitLab take a token as the password of any user.
-    return _basic(access.username or "x-access-token", access.secret)
+    return "Basic " + b64encode(f"{access.username or 'x-access-token'}:{access.secret}".encode()).decode()
 
 
 def proxy_for(address: Address) -> str:
-    proxy = getproxies_environment().get("https", "") if address.scheme == "https" else ""
-    return "" if not proxy or proxy_bypass(address.host) else proxy
+    return outbound.proxy_address(address.scheme, f"{_bracketed(address.host)}:{address.port}")
 
 
 def ca_file() -> str | None:
@@ -86,74 +84,26 @@ def _request(route: Route, seconds: float, accept: str) -> Iterator[HTTPResponse
     headers = {"Host": urlsplit(route.url).netloc, "User-Agent": "git/2 (Modgate)", "Accept": accept}
     if route.access.secret:
         headers["Authorization"] = authorization(route.access)
+    # Built from the checked parts, so that no second parser can read the address differently.
+    target = Url(address.scheme, host=_bracketed(address.host), port=address.port, path=address.path)
     try:
-        with (
-            _connect(route) as plain,
-            _deadline(plain, seconds, address.host),
-            closing(HTTPConnection(address.host, address.port)) as connection,
-        ):
-            secure = address.scheme == "https"
-            connection.sock = _tls(ca_file()).wrap_socket(plain, server_hostname=address.host) if secure else plain
-            connection.request("GET", address.path, headers=headers)
-            with connection.getresponse() as response:
-                yield response
-    except ssl.SSLCertVerificationError as error:
-        raise FetchError(f"The certificate of {address.host} is not trusted: {error.verify_message}") from None
-    except (OSError, HTTPException, ValueError) as error:
-        cause = getattr(error, "strerror", None) or f"{type(error).__name__} in its answer"
-        raise FetchError(f"Could not reach {address.host}:{address.port}: {cause}.") from None
+        with outbound.request(
+            "GET", target, headers=headers, seconds=seconds, ips=route.ips, tls=_tls(ca_file())
+        ) as response:
+            yield response
+    except outbound.Unreachable as error:
+        raise FetchError(str(error)) from None
+    except ValueError as error:
+        raise FetchError(f"{address.host} has a fault in its answer.") from None
 
 
-def _connect(route: Route) -> socket.socket:
-    if proxy := proxy_for(route.address):
-        return _tunnel(proxy, route.address)
-    *others, last = route.ips
-    for ip in others:
-        with suppress(OSError):
-            return socket.create_connection((ip, route.address.port), CONNECT_SECONDS)
-    return socket.create_connection((last, route.address.port), CONNECT_SECONDS)
-
-
-def _tunnel(proxy: str, address: Address) -> socket.socket:
-    parts = urlsplit(proxy if "://" in proxy else f"http://{proxy}")
-    login = _basic(unquote(parts.username or ""), unquote(parts.password or ""))
-    connection = HTTPConnection(parts.hostname or "", parts.port, timeout=CONNECT_SECONDS)
-    connection.set_tunnel(address.host, address.port, {"Proxy-Authorization": login} if parts.username else None)
-    connection.connect()
-    tunnel: socket.socket = connection.sock
-    return tunnel
-
-
-@contextmanager
-def _deadline(plain: socket.socket, seconds: float, host: str) -> Iterator[None]:
-    """Cut the connection when time is up. A socket's own timeout never fires while a server drips bytes."""
-    expired = []
-
-    def cut() -> None:
-        expired.append(True)
-        with suppress(OSError):
-            handle.shutdown(socket.SHUT_RDWR)
-
-    plain.settimeout(seconds + 1)
-    with plain.dup() as handle:  # TLS takes over the original
-        timer = Timer(seconds, cut)
-        timer.daemon = True
-        timer.start()
-        try:
-            yield
-        finally:
-            timer.cancel()
-            if expired:
-                raise FetchError(f"{host} did not finish answering within {seconds:g} seconds.")
+def _bracketed(host: str) -> str:
+    return f"[{host}]" if ":" in host else host
 
 
 @cache
 def _tls(ca_file: str | None) -> ssl.SSLContext:
     return ssl.create_default_context(cafile=ca_file)
-
-
-def _basic(username: str, password: str) -> str:
-    return "Basic " + b64encode(f"{username}:{password}".encode()).decode()
 
 
 def _refusal(route: Route, status: int) -> str:

@@ -167,7 +167,8 @@ def test_a_server_that_drips_bytes_is_cut_off(repo, forge, monkeypatch, path):
     monkeypatch.setattr(remotes, "LOOKUP_SECONDS", 1)
     monkeypatch.setattr(process, "FETCH_SECONDS", 0.3)
     forge.pages[path] = drip
-    assert "did not finish answering within" in add(f"{forge.url}/notes.git").error
+    error = add(f"{forge.url}/notes.git").error
+    assert ("No whole answer came" if path == DISCOVERY else "did not finish answering within") in error
 
 
 def test_a_repository_past_the_size_limit_is_refused(repo, monkeypatch):
