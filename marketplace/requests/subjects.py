@@ -18,7 +18,8 @@ ADDRESS = re.compile(
 FOLDER_PAGE = re.compile(r"([^/]+/(?!-/).+?|[^/]+)/(?:-/)?(?:tree|blob|src/(?:branch|tag|commit))/[^/]+/?(.*)")
 BITBUCKET_PAGE = re.compile(r"([^/]+/[^/]+)/src/[^/]+/?(.*)")
 LOGIN = re.compile(r"https?://[^/]*@|(\w+://)?[^/@]*:[^/]*@", re.IGNORECASE)
-VERSION = re.compile(r"v?(\d+(?:\.\d[\w.-]*)?)(?:\+\w+)?")
+VERSION = re.compile(r"v?(\d+(?:\.\d[\w.-]*)?)(?:\+[\w.-]+)?")
+RANGE = re.compile(r"[\s^~<>=*]|v?\d+(\.\d+)?\.[xX*]")
 
 
 class Subject(NamedTuple):
@@ -44,9 +45,9 @@ def parse(text: str) -> Subject:
         if page := (BITBUCKET_PAGE if address["host"] == "bitbucket.org" else FOLDER_PAGE).fullmatch(path):
             path, folder = page[1], unquote(page[2]).lower()
         return Subject(f"{address['host']}/{path.removesuffix('.git')}", folder=folder)
-    name, qualifier, *_ = *text.split("@"), ""  # a version, or the marketplace of an id that someone tried to install
-    version = VERSION.fullmatch(qualifier)
-    return Subject(name, version[1] if version else "")
+    name, *qualifiers = text.split("@")  # a version, or the marketplace of an id that someone tried to install
+    versions = filter(None, map(VERSION.fullmatch, qualifiers))
+    return Subject(name, next((version[1] for version in versions), ""))
 
 
 def checked_subject(text: str) -> str:
@@ -58,9 +59,11 @@ def checked_subject(text: str) -> str:
         if LOGIN.match(text):
             raise Refused("Leave the user name and password out of the address.")
         return re.split(r"[?#]", text)[0]
-    name = text.partition("@")[0]
+    name, *qualifiers = text.split("@")
     if not VALID_NAME.fullmatch(name):
         raise Refused("Give a plugin's name, or the address of its repository, such as https://github.com/owner/name.")
+    if any(RANGE.match(qualifier) for qualifier in qualifiers):
+        raise Refused(f"Give one exact version, such as {name}@1.1.0, or the name alone.")
     return Subject(name, parse(text).version).key
 
 

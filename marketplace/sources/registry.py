@@ -110,7 +110,7 @@ def move(actor: Actor, source: Source, new: Location, changes: dict[str, Any]) -
     if credentials.server_of(new.url) != credentials.server_of(source.url):
         changes = credentials.NONE | changes
     if (new.url, new.subpath) != (source.url, source.subpath):
-        source.plugins.update(history_broken=True)
+        source.plugins.update(history_broken=True, folder=None)  # so that the next scan matches requests again
     if save_changes(actor, Event.SOURCE_UPDATE, source, {**new._asdict(), **changes}):
         Source.objects.filter(pk=source.pk).update(seen="", revision=F("revision") + 1)
         source.refresh_from_db()

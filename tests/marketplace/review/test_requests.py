@@ -131,7 +131,17 @@ def test_a_reviewers_no_stands_until_an_approval(developer):
     assert answer(request)[0] == "approved"
 
 
-@pytest.mark.parametrize("subject", ["notes@1.1.0", "Notes@v1.1.0", "notes@1.1.0+0123abcd@approved"])
+@pytest.mark.parametrize("version", ["^1.1.0", ">=1.1", "1.x", "1.1.*", " 1.1.0"])
+def test_a_range_of_versions_is_refused_rather_than_answered_with_another_version(version, developer):
+    approved()
+    with pytest.raises(Refused, match="one exact version"):
+        request_plugin(developer, f"notes@{version}")
+
+
+@pytest.mark.parametrize(
+    "subject",
+    ["notes@1.1.0", "Notes@v1.1.0", "notes@1.1.0+0123abcd@approved", "notes@1.1.0+build.5", "notes@approved@1.1.0"],
+)
 def test_a_request_for_a_version_follows_that_release(subject, developer):
     notes = approved().plugin
     request = request_plugin(developer, subject)
