@@ -93,7 +93,7 @@ def _request(route: Route, seconds: float, accept: str) -> Iterator[HTTPResponse
             yield response
     except outbound.Unreachable as error:
         raise FetchError(str(error)) from None
-    except ValueError as error:
+    except ValueError:  # from reading the body, such as a length that is no number
         raise FetchError(f"{address.host} has a fault in its answer.") from None
 
 
