@@ -9,7 +9,7 @@ from django.contrib import messages
 from django.contrib.humanize.templatetags.humanize import intcomma
 from django.db.models import F, OrderBy, QuerySet
 from django.http import HttpRequest, JsonResponse
-from django.shortcuts import get_object_or_404, redirect
+from django.shortcuts import get_object_or_404
 from django.template.defaultfilters import pluralize
 from django.template.loader import render_to_string
 from django.urls import path, reverse
@@ -190,12 +190,6 @@ class CloseHostsPage(FormPage):
         hosts = found.qs.exclude(standing__in=SETTLED) if found.is_valid() else found.queryset.none()
         rows = hosts.values("id", "name", "standing", "first_loaded_at")[: closing.MAX_HOSTS]
         return [row | {"label": IncidentStatus(row["standing"]).label} for row in rows]
-
-    def get(self, request: HttpRequest, *args: Any, **kwargs: Any) -> Any:
-        if not self.hosts:
-            messages.info(request, "None of those hosts is outstanding.")
-            return redirect(self.revocation)
-        return super().get(request, *args, **kwargs)
 
     def get_initial(self) -> dict[str, Any]:
         return {"hosts": ",".join(str(host["id"]) for host in self.hosts)}

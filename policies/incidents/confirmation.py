@@ -165,10 +165,12 @@ def _hosts_alike(revocations: dict[int, Revocation]) -> Iterator[tuple[_Alike, i
 
 def _former_hosts_incidents(revocations: dict[int, Revocation]) -> dict[int, list[int]]:
     """Returns, by host id, the incidents in which a host is only because it once ran the code."""
+    if not Host.with_deleted.filter(last_incident__lt=max(revocations)).exists():
+        return {}
     rows = Incident.objects.filter(revocation__gte=min(revocations), revocation__lte=max(revocations))
     stored, found = dict(rows.values_list("revocation", "former_hosts")), defaultdict(list)
     for pk, revocation in revocations.items():
-        hosts = stored.get(pk)
+        hosts = stored.get(pk)  # None only until the job has seen a new revocation
         for host in former_hosts(revocation) if hosts is None else hosts:
             found[host].append(pk)
     return found

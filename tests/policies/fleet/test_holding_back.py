@@ -324,6 +324,13 @@ def test_a_host_that_missed_a_reinstatement_does_not_revoke_the_plugin_again(lap
     assert not plugin.revocations.of_whole_plugins().exists()
 
 
+def test_a_host_that_was_uninstalled_after_the_backup_stays_uninstalled():
+    laptop = FakeHost().confirm()
+    with restored("replace"):
+        laptop.post("leave", {})
+    assert Host.objects.get().departure == "uninstalled"
+
+
 def test_access_that_the_replaced_database_had_ended_stays_ended(admin, reviewer):
     stolen, deleted, kept = FakeHost("stolen"), FakeHost("deleted"), FakeHost("kept")
     token, _ = tokens.issue(CLI, admin, name="leaked", role="admin")
