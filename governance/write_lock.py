@@ -94,7 +94,7 @@ def stuck_holder() -> Holder | None:
 
 
 def _advisory_lock(is_outermost: bool) -> None:
-    """PostgreSQL grants it in the order of asking. The limits would outlive us in a caller's longer transaction."""
+    """PostgreSQL grants it in the order of asking. A caller's own transaction, as in a test, gets no limits."""
     with connection.cursor() as cursor:
         if is_outermost:
             cursor.execute(_TAKE, [f"{WAIT_SECONDS}s", f"{IDLE_SECONDS}s", _own_name()])

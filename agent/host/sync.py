@@ -42,6 +42,7 @@ def next_delay(failures: int, interval: float = POLL_SECONDS) -> float:
 
 
 def _forgets(offered: Bundle, held: Bundle) -> bool:
+    """Whether the offered bundle is older than the host's, or lacks one of its revocations."""
     older = offered.group == held.group and offered.serial < held.serial
     return older or bool(held.revoked.keys() - offered.revoked.keys())
 
@@ -132,7 +133,7 @@ class Agent:
         self._poll_failed = False
 
     def _follow_restore(self, offer: Offer) -> None:
-        """Shows a restored server what it had signed. It recovers lost revocations, and says whether to hold back."""
+        """Sends the host's bundle to a restored server, which recovers revocations and says whether to hold back."""
         try:
             verdict = section(json.loads(self.server.post("evidence", holding.evidence(self.state, offer)).body))
         except (ServerError, ValueError) as error:
@@ -146,6 +147,7 @@ class Agent:
             self._accept(offer)
 
     def _hold_back(self, offer: Offer, reason: str, etag: str) -> None:
+        """Keeps the host's bundle, and takes only the revocations and blocks from the offered one."""
         assert self._held
         if reason and reason != self.state.hold:
             log.warning("%s", reason)
@@ -190,7 +192,7 @@ class Agent:
         self.state, self._held, self._applied = state, bundle, bundle
 
     def _assigned_group(self) -> str:
-        """Only a fresh, signed answer can move a host, since groups differ in how strict they are."""
+        """The host's group, from a fresh signed answer, so that a replay cannot move it to a laxer one."""
         nonce = secrets.token_hex(16)
         assignment = verify_assignment(self.server.post("assignment", {"nonce": nonce}).body, self.state.key)
         if (assignment.host, assignment.nonce) != (self.state.host, nonce):
@@ -209,7 +211,7 @@ class Agent:
             self._give_git_access()
 
     def _note_round(self, error: str) -> None:
-        """For `status`. To the minute, which spares the disk most writes."""
+        """Saves the round's time and error for `status`. The time is to the minute, so most rounds write nothing."""
         note = {"at": datetime.now(UTC).isoformat(timespec="minutes"), "error": error}
         with suppress(OSError):
             disk.write(last_round_file(self.layout), json.dumps(note).encode(), disk.PRIVATE_FILE)

@@ -73,7 +73,7 @@ class Gateway:
         return await threads.run(threads.PROBES if path in PROBES else threads.PAGES, lambda: self._ask_django(environ))
 
     def _ask_django(self, environ: Environ) -> Answer:
-        """Runs a streamed answer to its end too, since that may read from this thread's database connection."""
+        """Returns Django's whole answer. A streamed one is read here, since it may need this thread's connection."""
         head: list[Any] = []
         environ["wsgi.input"].seek(0)
         pieces: Any = self.django(environ, lambda *started: head.extend(started))  # type: ignore[arg-type]

@@ -64,6 +64,7 @@ def gathering() -> Iterator[None]:
 
 
 def announce(marketplace: Marketplace, *plugins: Plugin, can_wait: bool = False) -> None:
+    """Notes that these plugins' entries changed. With none, it only has what was gathered published."""
     if (gathered := _gathered.get()) is not None:
         gathered.add(marketplace)
     with changing_catalogs() as changes:

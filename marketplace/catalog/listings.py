@@ -30,7 +30,7 @@ def offer(review: Review) -> bool:
 
 
 def fall_back(marketplace: Marketplace, plugin: Plugin) -> Listing:
-    """Call when any of the plugin's releases has stopped being approved."""
+    """Call when a release stops being approved. Returns the listing, moved to another release if it lost its own."""
     listing = Listing.objects.get(marketplace=marketplace, plugin=plugin)
     approved = _approved(marketplace, plugin)
     if not approved.filter(release=listing.release_id).exists():

@@ -2,6 +2,7 @@
 
 from django.db import models
 
+from agent.settings.plugin_ids import PluginId
 from marketplace.models.marketplaces import Marketplace
 from marketplace.models.reviews import Review
 
@@ -40,7 +41,7 @@ class Listing(models.Model):
         constraints = [models.UniqueConstraint(fields=["marketplace", "plugin"], name="one_listing_per_plugin")]
 
     def __str__(self) -> str:
-        return f"{self.plugin.name}@{self.marketplace}"
+        return str(PluginId(self.plugin.name, self.marketplace.name))
 
     def get_absolute_url(self) -> str:
         return self.plugin.get_absolute_url()

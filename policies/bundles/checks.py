@@ -14,7 +14,7 @@ from policies.bundles.snapshot import Snapshot
 from policies.policy.admission import GUARD_MARKETPLACE
 from policies.policy.document import RECOMMENDED_CLIENT, Policy, expiry
 
-# What the linter can only warn of, and the checks below say in a policy's own words.
+# The linter's warnings that the checks below replace, since they can name the policy's own fields.
 _REWORDED = ("only-off", "maybe-blocked")
 
 
@@ -33,7 +33,7 @@ def check(compiled: Compiled, in_force: Policy) -> list[Problem]:
 
 
 def _guard_blocks(policy: Policy) -> Iterator[Problem]:
-    """Without the guard, unapproved plugins' command hooks run. Its folder is not the same on every system."""
+    """Refuses blocked paths that may match the guard's folder, which differs from one system to another."""
     for source in map(section, listed(policy.settings, "blockedMarketplaces")):
         if source.get("source") == "pathPattern" or GUARD_MARKETPLACE in str(source.get("path")).lower():
             message = "Blocking by this path could turn off the guard. Use `restrict_marketplaces`."

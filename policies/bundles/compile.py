@@ -33,11 +33,11 @@ from policies.policy.passthrough import without_owned_keys
 def managed_settings(
     selection: Selection, marketplaces: Settings, guard: Mapping[str, Any], required: list[str], withdrawn: list[str]
 ) -> Settings:
-    """Every route to a host goes through here, and the load order is written last, so sec-default is always in it."""
+    """The settings for bundles and exports alike. The load order is written last, so it always has sec-default."""
     policy = selection.policy
     settings = without_owned_keys(policy.settings)
     if required:
-        # Without it, a short session on a new home ends before the required plugins arrive.
+        # Without it, a user's first short session ends before the required plugins arrive.
         settings["env"] = {"CLAUDE_CODE_SYNC_PLUGIN_INSTALL": "1", **section(settings, "env")}
     if policy.stops_other_marketplaces:
         own_work = [{"source": "skills-dir"}] if policy.admits_authors else []
@@ -97,7 +97,7 @@ class Compiled:
 
     @property
     def binding_trees(self) -> list[str]:
-        """The trees whose tightening can stop a loaded mod. Revoking what was never approved needs an exemption."""
+        """The trees whose tightening can stop a loaded mod. The revocations' does only if unapproved mods load."""
         catalogs = [CATALOG + name for name in self.selection.offers]
         return [*catalogs, REVOCATIONS] if self.selection.admits_unapproved else catalogs
 

@@ -36,6 +36,7 @@ def next_epochs(held: Sequence[Issued], wanted: Sequence[Terms], fresh: int, hos
         return [_keep(sorted(held, key=lambda old: old.terms != wanted[0]), wanted[0]) or fresh]
 
     def both(stable_origins: Sequence[Issued]) -> list[int]:
+        """The two epochs, if the hosts of `stable_origins` may be sent the stable bundle."""
         stable = Issued(wanted[0], _keep(stable_origins, wanted[0]) or fresh)
         return [stable.epoch, _keep([*held[1:], stable, *held[:1]], wanted[1]) or fresh + 1]
 
@@ -85,12 +86,14 @@ def loses_a_release(old: Json, new: Json) -> bool:
 
 
 def _covers(new: Json | None, old: Json) -> bool:
+    """Whether a release is still admitted, with the same unhashed paths and at least its programs and hosts."""
     if new is None or new.get("skipped") != old.get("skipped"):
         return False
     return all(limit not in new or (limit in old and {*old[limit]} <= {*new[limit]}) for limit in ("programs", "hosts"))
 
 
 def _outlasts(new: Json, old: Json) -> bool:
+    """Whether the new exception admits all that the old one did, for at least as long."""
     return bool(
         new["plugin"] == old["plugin"] and new["digest"] in ("", old["digest"]) and new["expires"] >= old["expires"]
     )

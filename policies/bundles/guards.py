@@ -16,7 +16,7 @@ from policies.policy.document import MODES
 
 
 def interface() -> str:
-    """A fingerprint of all that the server can tell a guard. An earlier guard would ignore a new restriction."""
+    """A hash of the fields and modes that a guard must understand. One with another hash is never sent again."""
     words = [[field.name for field in fields(kind)] for kind in (AdmitList, AdmittedPlugin, AdmittedRelease)]
     return sha256(json.dumps([words, list(MODES), list(guard_options(AdmitList(), epoch=0))]).encode()).hexdigest()
 
@@ -41,5 +41,5 @@ def usable() -> set[str]:
 
 
 def groups_with_an_earlier_one() -> QuerySet[HostGroup]:
-    """Those in which the installed guard has not reached every host."""
+    """The groups whose stable revision names another guard than the installed one."""
     return HostGroup.objects.exclude(revision__guard=guard_part().hash)

@@ -75,7 +75,7 @@ def issue(orders: Sequence[Order], reason: str) -> None:
             bundle = Bundle(group=order.group, revision_id=draft.revision_id, serial=serial, epoch=epoch)
             bundle.public_key, bundle.reason, bundle.tightenings = public_key, reason[:200], draft.tightenings
             bundle.last_revocation = last_revocation or _carried(order)
-            # All after the serial changes only when hosts must hurry.
+            # A change in the ETag's epoch or revocation makes the gateway wake waiting hosts at once.
             bundle.etag, bundle.signed = f"{serial}-{epoch}-{bundle.last_revocation}", sign(manifest)
             issued[-1].append(bundle)
             serial += 1
@@ -101,6 +101,7 @@ def _last_revocation() -> int:
 
 
 def _carried(order: Order) -> int:
+    """The id of the newest revocation in the group's present bundles."""
     return order.held[0].last_revocation if order.held else 0
 
 
@@ -115,6 +116,7 @@ def _point_groups_at(issued: list[list[Bundle]]) -> None:
 
 
 def _note_revocations(orders: Sequence[Order], issued: list[list[Bundle]]) -> None:
+    """Records which serial first brings each new revocation to each group."""
     recent = list(Revocation.objects.filter(pk__gt=min(map(_carried, orders))).values_list("pk", flat=True))
     PublishedRevocation.objects.bulk_create(
         (

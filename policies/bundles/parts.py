@@ -29,7 +29,7 @@ class Piece:
 
 
 def store(pieces: Iterable[Piece]) -> None:
-    """Call it under the write lock, in the transaction that first refers to them."""
+    """Stores the new ones. Call it under the write lock, in the transaction that first refers to them."""
     made = {piece.hash: piece for piece in pieces if piece.text}
     present = {key for key, _ in _rows(made, "children")}
     Part.objects.bulk_create(

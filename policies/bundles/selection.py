@@ -7,7 +7,7 @@ even when it takes away a mod that their policy requires.
 from dataclasses import replace
 
 from agent.protocol.bundle import Bundle, BundleError
-from agent.settings.plugin_ids import split_id
+from agent.settings.plugin_ids import PluginId, split_id
 from agent.settings.problem import Problem
 from marketplace.catalog.entries import ApprovedRelease
 from policies.bundles.contents import revocation_messages, withdrawn_ids
@@ -54,7 +54,7 @@ class Selection:
         found = [plugin_id]
         for current in found:
             release = self.listed(current)
-            needs = {f"{name}@{marketplace}" for name in release.dependencies} if release else set()
+            needs = {str(PluginId(name, marketplace)) for name in release.dependencies} if release else set()
             found.extend(sorted(needs.difference(found)))
         return found
 

@@ -7,6 +7,7 @@ from django.db.models import QuerySet
 from django.utils import timezone
 
 from agent.protocol.report import Record
+from agent.settings.plugin_ids import split_id
 from governance.clock import SKEW
 from governance.events import Event
 from marketplace.models import Plugin, ServedCopy
@@ -56,7 +57,7 @@ def store_loads(host_id: int, host_name: str, loads: list[Record], clock: HostCl
     known = {tuple(row[3:]): row[:3] for row in reported.values_list("first_at", "last_at", "starts", *_IDENTITY)}
     count, rows, events = len(known), {}, []
     for load in sorted(loads, key=lambda load: load["time"]):
-        other_name = "" if load["name"] == load["plugin"].partition("@")[0] else load["name"]
+        other_name = "" if load["name"] == split_id(load["plugin"]).name else load["name"]
         values = load | {"plugin_id": load["plugin"], "other_name": other_name}
         fields = {name: values[name] for name in (*_IDENTITY, *_LATEST)}
         identity = tuple(fields[name] for name in _IDENTITY)
@@ -104,7 +105,7 @@ def _trim(stored: QuerySet[LoadRecord]) -> None:
 
 
 def _name(record: LoadRecord) -> str:
-    return record.plugin_id.partition("@")[0].lower()
+    return split_id(record.plugin_id).name.lower()
 
 
 def _merged(records: list[LoadRecord], per_user: bool) -> list[LoadRecord]:

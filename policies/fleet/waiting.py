@@ -99,6 +99,7 @@ class WaitingRoom:
                 room -= _wake(self._unhurried.popleft())
 
     async def _tell(self) -> None:
+        """Wakes the hosts that have urgent news or were cut off, and queues those with other news."""
         hurried = defaultdict(list)
         self._unhurried.clear()
         for token_hash, waiter in self._waiters.items():  # those that have waited longest come first
