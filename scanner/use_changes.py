@@ -20,6 +20,7 @@ INPUT_NAMES = {Kind.PROGRAM: "command line", Kind.HOST: "address", Kind.READ: "p
 GONE = "no longer guards it"
 OTHER_TIMES = "runs from more places, at other times or in another order"
 OTHER_REGISTRATION = "is registered under other conditions, or takes its steps in another order"
+CANDIDATES = 64
 NAMES_SHOWN = 4
 SPEED_UP = 10  # a timer may be tuned to run up to this many times as often
 
@@ -33,8 +34,7 @@ def changed_uses(old: Sequence[Use], new: Sequence[Use], listed: set[tuple[Kind,
     for use in new:
         if before.covers(use) or before.had_as_computed(use, after):
             continue
-        earlier = before.like(use)
-        if earlier:
+        if earlier := before.like(use):
             change, only_inputs = _change(use, earlier, after.like(use))
             if not (only_inputs and (use.kind, use.target) in listed):
                 yield _told(use, change)
@@ -46,38 +46,46 @@ def changed_uses(old: Sequence[Use], new: Sequence[Use], listed: set[tuple[Kind,
 
 
 class _Index:
+    """One release's uses. Each search looks at few of them; missing one can only make an update widen."""
+
     def __init__(self, uses: Sequence[Use]) -> None:
-        self._by_run: dict[tuple[str, ...], list[Use]] = defaultdict(list)
-        self._by_target: dict[tuple[str, ...], list[Use]] = defaultdict(list)
+        self._exact = {use._replace(file="", line=0) for use in uses}
+        self._by_inputs: dict[tuple[object, ...], list[Use]] = defaultdict(list)
+        self._by_target: dict[tuple[str, str], list[Use]] = defaultdict(list)
+        self._computed = [use for use in uses if use.method and ANYTHING in use.target][:CANDIDATES]
         for use in uses:
-            self._by_run[use.method, use.trigger, use.circumstances].append(use)
+            self._by_inputs[use.method, use.trigger, use.circumstances, use.inputs].append(use)
             self._by_target[use.method, use.target].append(use)
 
     def like(self, use: Use) -> list[Use]:
         """The uses of the same method on the same target, or the deciding hooks on the same event."""
-        return self._by_target.get((use.method, use.target), [])
+        return self._by_target.get((use.method, use.target), [])[:CANDIDATES]
 
     def covers(self, use: Use) -> bool:
-        return any(other.inputs == use.inputs for other in self._as_often(use))
+        others = self._by_inputs.get((use.method, use.trigger, use.circumstances, use.inputs), [])[:CANDIDATES]
+        return use._replace(file="", line=0) in self._exact or any(_runs_whenever(other, use) for other in others)
 
     def had_as_computed(self, use: Use, after: "_Index") -> bool:
         """Whether a use only names a target that was chosen at run time, such as `notes/today.md` for `notes/*`."""
-        return ANYTHING not in use.target and any(
-            ANYTHING in other.target
+        if ANYTHING in use.target or TARGET_INPUT not in dict(use.inputs):
+            return False
+        return any(
+            _runs_whenever(other, use)
             and not after.like(other)
             and fnmatchcase(use.target, other.target.replace("[", "[[]").replace("?", "[?]"))
             and dict(other.inputs) | {TARGET_INPUT: ""} == dict(use.inputs) | {TARGET_INPUT: ""}
             and set(use.is_given) <= set(other.is_given)
-            for other in self._as_often(use)
-            if use.method and TARGET_INPUT in dict(use.inputs)
+            for other in self._computed
         )
 
-    def _as_often(self, use: Use) -> Iterator[Use]:
-        """The uses that run whenever this one does."""
-        for other in self._by_run.get((use.method, use.trigger, use.circumstances), ()):
-            is_narrower = set(other.scope) <= set(use.scope) and set(other.conditions) <= set(use.conditions)
-            if is_narrower and not _is_much_faster(use, other):
-                yield other
+
+def _runs_whenever(wide: Use, narrow: Use) -> bool:
+    return (
+        (wide.method, wide.trigger, wide.circumstances) == (narrow.method, narrow.trigger, narrow.circumstances)
+        and set(wide.scope) <= set(narrow.scope)
+        and set(wide.conditions) <= set(narrow.conditions)
+        and not _is_much_faster(narrow, wide)
+    )
 
 
 def _is_much_faster(new: Use, old: Use) -> bool:

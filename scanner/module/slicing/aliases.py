@@ -20,6 +20,7 @@ from scanner.module.tracing import builtins
 from scanner.module.tracing.natives import takes_iterator
 from scanner.module.tracing.values import Values
 
+MAX_PROPS = 64
 PRIMITIVES = frozenset({"string", "constant", "template", "unary", "update", "keys"})
 LITERALS = frozenset({"object", "array", "function", "class", "regex"})
 PROTOTYPE_KEYS = frozenset({"__proto__", "prototype", "constructor"})
@@ -448,7 +449,7 @@ def is_event_prop(pair: Node) -> bool:
 
 def element_names(prop: Node) -> list[Node]:
     """The props beside an `onPress` that say which button it is. A label is not among them, so it is free to change."""
-    return [other for other in prop.parent.kids if other.kind == "pair" and other.key in {"key", "id"}]
+    return [other for other in prop.parent.kids[:MAX_PROPS] if other.kind == "pair" and other.key in {"key", "id"}]
 
 
 def method_names(source: Source) -> Iterator[str | None]:

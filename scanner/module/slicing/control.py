@@ -127,7 +127,8 @@ class Control:
         while node.kind not in {"function", "class", "program", "aside"}:
             self._budget.spend()
             parent = node.parent
-            if parent.kind == "try_statement" and node is parent.first and parent.second.kind == "catch_clause":
+            is_tried = parent.kind == "try_statement" and node is parent.first
+            if is_tried and any(clause.kind == "catch_clause" for clause in parent.kids):
                 self.caught[parent].append(cause)
                 break
             skipped.append(node)

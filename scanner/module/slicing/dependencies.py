@@ -364,7 +364,7 @@ class Dependencies:
             return f"from the client {position}", []
         if hook is None:
             vertex.origin = Origin(f"the option {key}" if key else "all options", True)
-            used = {name: option for name, option in self._options.items() if key in (name, None)}
+            used = self._options if key is None else {key: self._options.get(key, {})}
             return "option", [stamp({name: [o.get("default"), o.get("sensitive")] for name, o in used.items()})]
         has_data = any(EVENTS[name].data for name in selected(hook.pattern))
         name = f"the event's {key}" if key else "the whole event"

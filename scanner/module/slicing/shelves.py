@@ -23,13 +23,13 @@ class Shelves:
     def __init__(self, footprint: Footprint, texts_of: Callable[[Node], list[str | None]]) -> None:
         self._engine_calls = footprint.calls
         self._texts_of = texts_of
-        self._writes: dict[str, list[tuple[str | None, Node]]] = defaultdict(list)
+        self._writes: dict[str, dict[str | None, list[Node]]] = defaultdict(dict)
         calls = [call for call, method in footprint.calls.items() if method in WRITERS and call.kind == "call"]
         for source in footprint.graph.sources.values():
             calls += [call for call in source.calls if call.callee.binding and library_name(call.callee) == "update"]
         for call in calls:
             for slot in self._slots(call, WRITERS.get(footprint.calls.get(call, ""), "state")):
-                self._writes[slot.shelf].append((slot.key, call))
+                self._writes[slot.shelf].setdefault(slot.key, []).append(call)
 
     def read_by(self, call: Node) -> list[Slot]:
         if library_name(call.callee) in {"read", "update"}:
@@ -39,8 +39,9 @@ class Shelves:
 
     def writes(self, slot: Slot) -> list[Node]:
         """The calls that can change what is in a slot."""
-        found = (call for key, call in self._writes[slot.shelf] if None in (key, slot.key) or key == slot.key)
-        return list(dict.fromkeys(found))
+        by_key = self._writes[slot.shelf]
+        keys = by_key if slot.key is None else (slot.key, None)
+        return list(dict.fromkeys(call for key in keys for call in by_key.get(key, ())))
 
     def _slots(self, call: Node, shelf: str) -> list[Slot]:
         name = call.argument(0 if call in self._engine_calls else 1)

@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from functools import cached_property
 
 from scanner.module import matchers
 from scanner.module.addresses import host_of
@@ -55,12 +56,16 @@ class Uses:
 
     def _count_hooks_before(self, decisions: list[Decision]) -> None:
         """A hook sees only what the earlier ones let through, so its place among those that decide counts."""
-        deciding, patterns = {decision.hook for decision in decisions}, dict[str, int]()
+        deciding, counts = {decision.hook for decision in decisions}, Counter[str]()
         for hook in self._footprint.hooks:
-            events = set(selected(hook.pattern))
-            self._hooks_before[hook] = sum(n for other, n in patterns.items() if events.intersection(selected(other)))
-            if hook in deciding:
-                patterns[hook.pattern] = patterns.get(hook.pattern, 0) + 1
+            events = selected(hook.pattern)
+            self._hooks_before[hook] = sum(counts[event] for event in events)
+            counts.update(events if hook in deciding else ())
+
+    @cached_property
+    def _pane_openings(self) -> Term:
+        opened = (call for call, method in self._footprint.calls.items() if method == "ui.open")
+        return self._dependencies.together([self._dependencies.runs(call) for call in opened])
 
     def _add_call(self, call: Node, route: Route, acts: list[Act]) -> None:
         method = self._footprint.calls[call]
@@ -138,9 +143,7 @@ class Uses:
         if hook and hook.matcher and not matchers.is_written_out(hook.matcher):
             circumstances.append(self._dependencies.value(hook.matcher))
         if hook and hook.pattern == "ui.render" and all(site.kind != "pair" for site in route.sites):
-            # It runs whenever a pane is drawn, with no button in between.
-            opened = (call for call, name in self._footprint.calls.items() if name == "ui.open")
-            circumstances.append(self._dependencies.together([self._dependencies.runs(call) for call in opened]))
+            circumstances.append(self._pane_openings)  # it runs whenever a pane is drawn, with no button in between
         period = self._period(route, circumstances)
         deciding = vertices.marks([*route.conditions, *circumstances])
         given = vertices.marks(inputs.values())
