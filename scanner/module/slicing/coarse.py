@@ -9,8 +9,8 @@ from collections import defaultdict
 from scanner.module.catalogue import EVENTS, selected
 from scanner.module.footprint import Footprint
 from scanner.module.graph import library_name
-from scanner.module.slicing.aliases import element_names, is_event_prop, method_names, named_function, written_members
 from scanner.module.slicing.control import LOOPS, waits_for_a_value
+from scanner.module.slicing.shapes import element_names, is_event_prop, method_names, named_function, written_members
 from scanner.module.syntax.nodes import JSX, TARGET, Binding, Node
 from scanner.module.tracing import builtins
 

@@ -2,7 +2,7 @@
 
 from functools import cache
 
-from scanner.module.slicing.aliases import Entry
+from scanner.module.slicing.contents import Entry
 from scanner.module.syntax.nodes import Node
 
 

@@ -40,3 +40,8 @@ def _spelled(steps: tuple[str | Step | None, ...]) -> str:
 def spelled(path: Path) -> str:
     """A path as text that is the same in every scan."""
     return _spelled(tuple([SURFACE if isinstance(step, Node) else step for step in path])) if path else ""
+
+
+def cut(path: Path, most: int = MAX_STEPS) -> Path:
+    """A path of no more than so many steps, which stands for all that is below it."""
+    return path[:most]

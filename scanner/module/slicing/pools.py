@@ -1,4 +1,4 @@
-"""Sets of objects that flow into one another until nothing changes. aliases.py lays the pipes."""
+"""Sets of objects that flow into one another until nothing changes. contents.py says which flow into which."""
 
 from collections import deque
 from collections.abc import Callable, Iterator

@@ -72,7 +72,7 @@ CALLBACK_TAKERS = (
     )
 )
 ARGUMENT_CHANGERS = _words("Object.assign Object.freeze Object.seal clearTimeout clearInterval")
-# With these, code can run on a mere read, or change what the language's own functions do.
+# With these, code can run or be resumed with no call in sight, or change what the language's own functions do.
 REFLECTORS = _words(
     "Proxy Reflect eval Function Object.defineProperty Object.defineProperties Object.setPrototypeOf "
     "Object.getOwnPropertyDescriptor Object.getOwnPropertyDescriptors Promise.withResolvers"

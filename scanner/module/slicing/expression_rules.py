@@ -1,0 +1,101 @@
+"""The rules for objects, arrays, their fields and operators."""
+
+import re
+from collections.abc import Iterable
+
+from scanner.module.slicing.frames import Frame
+from scanner.module.slicing.paths import RESULT, SURFACE, Path, cut, is_item, spelled, stops_here
+from scanner.module.slicing.step_rules import Built, StepRules
+from scanner.module.slicing.vertices import SAME, Origin, Term, Vertex
+from scanner.module.syntax.nodes import Node
+from scanner.module.tracing.flows import SIZES
+
+COMPARISONS = frozenset({"===", "!==", "==", "!=", "instanceof"})
+CREDENTIAL_KEY = re.compile("authoriz|token|secret|cookie|api.?key|password", re.IGNORECASE)
+
+
+class ExpressionRules(StepRules):
+    def fields(self, term: Term) -> dict[str, Term] | None:
+        """The fields of a plain object literal that nothing changes later. None for any other value."""
+        if isinstance(term, str) or term.label != "object" or term.origin:
+            return None
+        pairs = term.subject.kids
+        if term.subject.kind != "object" or len(term.inputs) != 2 * len(pairs):
+            return None
+        if any(pair.kind != "pair" or len(pair.kids) != 1 for pair in pairs):
+            return None
+        return {pair.text: value for pair, value in zip(pairs, term.inputs[1::2], strict=True)}
+
+    def _member(self, vertex: Vertex) -> Built:
+        node = vertex.subject
+        return self._part(node.owner, node.key, vertex.path, vertex.frame, node.kids[1:])
+
+    def _part(self, owner: Node, key: str | None, path: Path, frame: Frame | None, index: Iterable[Node] = ()) -> Built:
+        whole = (key, *path)
+        return f"part{spelled(whole)}", [self.value(owner, cut(whole), frame), *self._all(index, frame)]
+
+    def _object(self, vertex: Vertex) -> Built:
+        node, path, frame = vertex.subject, vertex.path, vertex.frame
+        if stops_here(path):
+            return identity(node, path), []
+        if node.kind == "class":
+            frame = None
+            if path[:1] == (RESULT,):
+                return SAME, [self.value(node, path[1:])]
+        key, rest = (path[0], path[1:]) if path else (None, ())
+        found: list[Term] = []
+        for kid in node.members(key if isinstance(key, str) else None):
+            if kid.kind in {"spread", "extends"}:
+                found += ["...", self.value(kid.operand, path, frame)]
+            elif kid.kind == "pair" and (key is None or kid.key in (key, None)):
+                name = repr(kid.text) if len(kid.kids) == 1 else self.value(kid.index, (), frame)
+                found += [name, self.value(kid.value, rest, frame)]
+        if not path and len(node.kids) < 16 and any(CREDENTIAL_KEY.search(kid.text) for kid in node.kids):
+            vertex.origin = Origin("a credential", True)
+        changes = self._changes(node, path, frame)
+        if isinstance(key, str) and len(found) == 2 and found[0] == repr(key) and not changes:
+            return SAME, found[1:]
+        return f"object{spelled(path[:1])}", found + changes
+
+    def _array(self, vertex: Vertex) -> Built:
+        node, path, frame = vertex.subject, vertex.path, vertex.frame
+        if stops_here(path):
+            return identity(node, path), []
+        key, changes = path[0] if path else None, self._changes(node, path and (None, *path[1:]), frame)
+        if isinstance(key, str) and key.isdecimal() and not node.has_spread and not changes:
+            items = node.kids[int(key[:9]) :][:1]
+            return SAME, self._all(items, frame, path[1:]) or ["undefined"]
+        if key in SIZES:
+            return "length", self._all(node.kids, frame, (SURFACE,)) + self._changes(node, path, frame)
+        return f"array{spelled(path[:1])}", self._all(node.kids, frame, path[1:] if is_item(key) else ()) + changes
+
+    def _operation(self, vertex: Vertex) -> Built:
+        node, path, frame = vertex.subject, vertex.path, vertex.frame
+        kind, text = node.kind, node.text
+        label = f"{kind} {text!r}"
+        if kind == "await" or kind == "sequence":
+            return label, [self.value(node.last, path, frame)]
+        if kind == "ternary":
+            return label, [self.value(node.test, (SURFACE,), frame), *self._all(node.branches, frame, path)]
+        if kind == "binary" and text in {"&&", "||", "??"}:
+            left = [] if text == "&&" else [self.value(node.left, path, frame)]
+            return label, [self.value(node.left, (SURFACE,), frame), *left, self.value(node.right, path, frame)]
+        if kind in {"each", "spread"}:
+            return self._part(node.operand, None, path, frame)
+        if kind == "keys" or text == "in":
+            return label, [*self._all(node.kids[:-1], frame), self.value(node.last, (None, SURFACE), frame)]
+        if kind == "accessor":
+            return label, [self.outcome(node.operand, path, None)]
+        if kind in {"assign", "update"}:
+            old = [] if text == "=" else [self._read(node.target, path, frame)]
+            return label, old + self._all(node.kids[1:], frame, path if text == "=" else ())
+        only_tests = text in COMPARISONS or (kind == "unary" and text in {"!", "typeof", "void"})
+        found = self._all(node.kids, frame, (SURFACE,) if only_tests else ())
+        if kind == "regex":
+            found += self._changes(node, (), frame)
+        return label if stops_here(path) else label + spelled(path), found
+
+
+def identity(node: Node, path: Path) -> str:
+    """The label of an object whose contents are not asked for: whether it is the one that the path names."""
+    return "this one" if path and path[0] is node else "an object"

@@ -1,0 +1,272 @@
+"""The rules for when code runs: its conditions, the ways into its function, and the writes that it makes."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Iterable, Mapping
+
+from scanner.module.footprint import Footprint, Hook
+from scanner.module.graph import library_name
+from scanner.module.limits import LimitError
+from scanner.module.slicing.aliases import Aliases
+from scanner.module.slicing.contents import Change, Entry
+from scanner.module.slicing.control import JUMPS, Control, Guard, always_jumps
+from scanner.module.slicing.frames import Frame, Frames
+from scanner.module.slicing.paths import FAILURE, SURFACE, Path, spelled, stops_here
+from scanner.module.slicing.shapes import element_names, named_function
+from scanner.module.slicing.shelves import Shelves
+from scanner.module.slicing.vertices import Term, Vertex, Vertices
+from scanner.module.syntax.nodes import GENERATOR, Node
+from scanner.module.tracing import builtins
+from scanner.module.tracing.flows import SIZES
+from scanner.module.tracing.values import Values
+
+Built = tuple[str, list[Term]]
+Need = tuple[int, Path]  # a parameter's position, and the part of it that is used
+
+
+class StepRules(ABC):
+    def __init__(
+        self, footprint: Footprint, values: Values, aliases: Aliases, options: Mapping[str, Mapping[str, object]]
+    ) -> None:
+        self.vertices = Vertices(footprint.graph.size)
+        self.frames = Frames()
+        self.hooks: dict[Node, Hook] = {}  # by the call of `on`, and that of `.catch`
+        for hook in footprint.hooks:
+            self.hooks[hook.call] = hook
+            if hook.handler:
+                self.hooks[hook.call.parent.parent] = hook
+        self._options = options
+        self._footprint = footprint
+        self._engine_calls = footprint.calls
+        self.aliases = aliases
+        self.control = Control(footprint, self.aliases)
+        self._shelves = Shelves(footprint, values.few_texts)
+        self._vertex = self.vertices.vertex
+        self._changes_by_origin: dict[Node, list[tuple[bool, Collection[Change]]]] = {}
+        for made, feed in sorted(aliases.changes.items(), key=lambda item: item[0].is_inside):
+            if feed.items:
+                self._changes_by_origin.setdefault(made.node, []).append((made.is_inside, feed.items))
+        self._needs: dict[tuple[Node, Path], list[Need]] = {}
+        self._asking: set[Node] = set()
+
+    @abstractmethod
+    def value(self, node: Node, path: Path = (), frame: Frame | None = None) -> Term:
+        """What decides one part of an expression's value. For a pattern or an assigned name: the value written."""
+
+    @abstractmethod
+    def _read(self, node: Node, path: Path, frame: Frame | None) -> Term:
+        """Like `value`, but the target of `count += 1` stands for what it held before."""
+
+    def condition(self, guard: Guard, frame: Frame | None) -> Vertex:
+        return self._vertex(self._condition, guard, (), frame)
+
+    def entered(self, function: Node, frame: Frame | None) -> Term:
+        """What decides when a function runs. A frame with a caller of its own has settled that."""
+        if function.kind not in {"function", "class"} or (frame and (frame.is_summary or frame.entry)):
+            return "entered"
+        return self._vertex(self._entered, function, (), frame)
+
+    def entries(self, function: Node) -> list[Entry]:
+        """The ways into a function. One that has none may be called by whatever it is given to."""
+        key = function.parent.text if function.parent.kind == "pair" else ""
+        if function.parent.kind == "accessor" or key in builtins.IMPLICIT_METHODS - {"next"}:
+            raise LimitError("a getter, setter or method that the language calls by itself has effects")
+        found = list(self.aliases.entries[function].items)
+        if any(entry.site.kind == "call" and entry.site.method == "bind" and entry.site.argument(1) for entry in found):
+            raise LimitError("it binds arguments to a function ahead of the call")
+        return found or [Entry(function, function, True)]
+
+    def handover(self, function: Node, entry: Entry, frame: Frame | None) -> list[Term]:
+        """How an entry comes to run this function, and how often. Empty for a plain call."""
+        site, via, is_handed = entry
+        found = [] if named_function(via) else [self.value(via, (function,), frame)]
+        if not is_handed or site in self.hooks:
+            return found
+        if site.kind not in {"call", "new"}:
+            names = (prop.value for prop in (element_names(site) if site.kind == "pair" else ()))
+            return [f"handed as {site.text!r}", *found, *self._all(names, frame)]
+        name = self._engine_calls.get(site) or site.builtin or site.method or library_name(site.callee)
+        found.append(f"handed to {name!r} {via.position if via.parent is site else 0}")
+        if site in self._engine_calls or site.builtin:
+            return found + self._changes(site, (), frame)  # a timer can be cancelled
+        if name in builtins.ITERATORS:
+            return [*found, self.value(site.receiver, (None, SURFACE), frame)]
+        if name in builtins.PROMISE_METHODS:
+            return [*found, self.value(site.receiver, (FAILURE,), frame)]
+        return found + self._others(entry, frame) if site.method else found
+
+    def outcome(self, function: Node, path: Path, frame: Frame | None) -> Vertex:
+        """What decides a part of what a function returns, or with FAILURE whether it throws."""
+        return self._vertex(self._outcome, function, path, frame)
+
+    def step(self, call: Node, frame: Frame | None) -> Vertex:
+        """What decides whether a call is made, and its arguments."""
+        return self._vertex(self._step, call, (), self.frames.at(call, frame))
+
+    def runs(self, node: Node) -> Vertex:
+        """What decides whether a node is reached, by any route."""
+        return self._vertex(self._set, tuple(self._runs(node, None)))
+
+    def together(self, terms: list[Term]) -> Vertex:
+        return self._vertex(self._set, tuple(terms))
+
+    def _all(self, nodes: Iterable[Node], frame: Frame | None, path: Path = ()) -> list[Term]:
+        return [self.value(node, path, frame) for node in nodes]
+
+    def _set(self, vertex: Vertex) -> Built:
+        return "{", list(vertex.subject)
+
+    def _lifetime(self, node: Node) -> str:
+        """State that is made once is shared by all events. Moved into a hook, it starts afresh for each."""
+        function = node.function
+        return "once" if function.kind != "function" or function is self._footprint.register else "each time"
+
+    def _when(self, node: Node, frame: Frame | None) -> Term:
+        guard = self.control.last_guard(node)
+        return self._vertex(self._chain, guard, (), frame) if guard else "always"
+
+    def _runs(self, node: Node, frame: Frame | None) -> list[Term]:
+        return [self._when(node, frame), self.entered(node.function, frame)]
+
+    def _chain(self, vertex: Vertex) -> Built:
+        guard: Guard = vertex.subject
+        before = self._vertex(self._chain, guard.outer, (), vertex.frame) if guard.outer else "always"
+        return "and", [before, self.condition(guard, vertex.frame)]
+
+    def _condition(self, vertex: Vertex) -> Built:
+        guard: Guard = vertex.subject
+        kind, node, frame = guard.kind, guard.node, vertex.frame
+        vertex.site = node
+        if kind == "past":
+            return "{past", self._exits(self.control.exits[node], node, frame)
+        if kind == "catch":
+            return "{catch", self._exits(self.control.caught[node], node, frame)
+        if kind == "default":
+            return kind, [self.value(node, (SURFACE,), frame)]
+        if kind == "case":
+            return kind, self._case(node, frame)
+        if kind != "loop":
+            return kind, [self._read(node, (SURFACE,), frame)]
+        test = (
+            node.first.assigned if node.kind == "loop" else node.test if node.kind == "while_statement" else node.second
+        )
+        body = node.first if node.kind == "do_statement" else node.body
+        ends = [jump for jump in self.control.exits[body] if jump.kind != "continue_statement" or jump.kids]
+        return node.kind, [self.value(test, (SURFACE,), frame), *self._exits(ends, node, frame)]
+
+    def _case(self, case: Node, frame: Frame | None) -> list[Term]:
+        cases = case.parent.kids
+        found = [self.value(case.parent.parent.first, (SURFACE,), frame)]
+        for other in cases[case.position :: -1]:  # itself, and those that fall through to it
+            if other is not case:
+                if always_jumps(other):
+                    break
+                found += self._exits(self.control.exits[other], other, frame)
+            if other.kind == "switch_case":
+                found.append(self.value(other.test, (SURFACE,), frame))
+            else:
+                found += ["default", *self._all((kid.test for kid in cases if kid is not other), frame)]
+        return found
+
+    def _exits(self, exits: list[Node], within: Node | None, frame: Frame | None) -> list[Term]:
+        return [self._vertex(self._exit, (node, within), (), frame) for node in exits]
+
+    def _exit(self, vertex: Vertex) -> Built:
+        (node, within), frame = vertex.subject, vertex.frame
+        found: list[Term] = [self.condition(guard, frame) for guard in self.control.guards(node, within)]
+        if node.kind not in JUMPS:
+            found += [_handling(node), self.value(node, (FAILURE,), frame)]
+        elif node.kind != "throw":  # a `return` in a try is not reached if the try fails first
+            tries = (above for above in _between(node, within) if above.kind == "try_statement")
+            found += [exit for above in tries for exit in self._exits(self.control.caught[above], above, frame)]
+        return f"exit {node.kind}", found
+
+    def _outcome(self, vertex: Vertex) -> Built:
+        function, path, frame = vertex.subject, vertex.path, vertex.frame
+        found: list[Term] = []
+        if path != (FAILURE,):
+            part = () if function.flags & GENERATOR else path
+            found += [self._vertex(self._return, node, part, frame) for node in function.scope.returns]
+        if path in ((), (FAILURE,)):
+            found += self._exits(self.control.failures[function], None, frame)
+        return f"outcome{spelled(path)}" if function.flags & GENERATOR else "outcome", found
+
+    def _return(self, vertex: Vertex) -> Built:
+        node, frame = vertex.subject, vertex.frame
+        vertex.site = node
+        found = [self._when(node, frame), *self._all(node.kids, frame, vertex.path)]
+        return f"{node.kind} {node.flags}", found
+
+    def _entered(self, vertex: Vertex) -> Built:
+        function, frame = vertex.subject, vertex.frame and vertex.frame.enclosing
+        entries = self.entries(function)
+        return "{entered", [
+            self._vertex(self._entry, (function, entry), (), self.frames.at(entry.site, frame)) for entry in entries
+        ]
+
+    def _entry(self, vertex: Vertex) -> Built:
+        (function, entry), frame = vertex.subject, vertex.frame
+        found = self.handover(function, entry, frame) + self._runs(entry.site, frame)
+        if hook := self.hooks.get(entry.site):
+            return f"on {hook.pattern!r}", found + self._all(filter(None, [hook.matcher]), frame)
+        vertex.site, vertex.is_step = entry.site, entry.site is not function
+        return "entry", [*found, _handling(entry.site)]
+
+    def _others(self, entry: Entry, frame: Frame | None) -> list[Term]:
+        """All else that a method is given along with a callback."""
+        site = entry.site
+        return self._all((node for node in (site.receiver, *site.arguments) if node is not entry.via), frame)
+
+    def _step(self, vertex: Vertex) -> Built:
+        call, frame = vertex.subject, vertex.frame
+        vertex.site, vertex.is_step = call, True
+        given = self._all(call.arguments, frame) if call.kind in {"call", "new"} else []
+        return f"step {call.method!r}" if given else "step", given + self._runs(call, frame)
+
+    def _changes(self, origin: Node, path: Path, frame: Frame | None) -> list[Term]:
+        """The writes that can change a part of what a node makes."""
+        if origin not in self._changes_by_origin or stops_here(path):
+            return []
+        found: list[Term] = []
+        for is_inside, changes in self._changes_by_origin.get(origin, ()):
+            self.vertices.budget.spend(len(changes) // 8)
+            for change in changes:
+                if not is_inside and path and None not in (change.key, path[0]) and change.key != path[0]:
+                    continue
+                binding = change.receiver.binding
+                is_local = binding is not None and binding.value is origin
+                at = self.frames.at(change.site, frame) if is_local else None
+                which = origin if self.aliases.is_shared(change) else SURFACE
+                rest = () if is_inside else (SURFACE,) if path and path[0] in SIZES and not change.key else path[1:]
+                found.append(self._vertex(self._change, (change, which, is_local), rest, at))
+        if not found:
+            return []
+        return [self._lifetime(origin), self._when(origin, frame), self._vertex(self._set, tuple(found), (), frame)]
+
+    def _change(self, vertex: Vertex) -> Built:
+        change: Change
+        (change, which, is_local), path, frame = vertex.subject, vertex.path, vertex.frame
+        site = change.site
+        vertex.site, vertex.is_step = site, True
+        if site.kind != "call":
+            (member,) = change.values
+            label, found = repr(change.key), [self.value(member, path, frame), *self._all(member.kids[1:], frame)]
+        elif site.method in builtins.ITEM_SETTERS:
+            *keys, item = change.values or (site.callee,)
+            label, found = repr(site.method), [*self._all(keys, frame), self.value(item, path, frame)]
+        else:
+            label, found = repr(site.builtin or site.method), self._all([*change.values, *site.callee.kids[1:]], frame)
+        if is_local and change.receiver.binding and change.receiver.binding.scope.function.node is site.function:
+            return f"change {label}", [*found, self._when(site, frame)]
+        return f"change {label}", [*found, self.value(change.receiver, (which,), frame), *self._runs(site, frame)]
+
+
+def _handling(call: Node) -> str:
+    """Whether code waits for a call, and whether it catches its failure: `await check()`, `check().catch(ignore)`."""
+    holder = call.parent
+    return holder.text if holder.kind == "member" else "awaited" if holder.kind in {"await", "return"} else "started"
+
+
+def _between(node: Node, within: Node | None) -> Iterable[Node]:
+    while node is not within and node.kind not in {"function", "program"} and node.parent is not node:
+        node = node.parent
+        yield node
