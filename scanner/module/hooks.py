@@ -49,7 +49,8 @@ class Behaviour:
         self.only_shows = all(event.shows for event in events)
         self.denials: list[Node] = []
         self.approvals: list[Node] = []
-        self.asks = self.adds_context = self.answers_itself = False
+        self.answer_fields: set[str | None] = set()
+        self.asks = self.answers_itself = False
         self.result_fields: set[str | None] = set()  # those that it changes in the result; None is any
         self.tiers: dict[str, Node] = {}  # given to next.to
         self.rewrites: dict[str, Node] = {}  # by the event's field, or ANSWER
@@ -98,7 +99,7 @@ class Behaviour:
         if "ask" in verdicts:
             self.asks = True
             self.rewrites.setdefault(ASKS, node)
-        self.adds_context |= "context" in keys
+        self.answer_fields.update(keys)
         changed = [key for key in keys if key not in VERDICT_FIELDS and key not in EXPLANATIONS]
         stands_in = not keys and origin is not None and origin.kind == "object" and not is_copy
         if stands_in or (changed and verdicts != {"deny"}):
@@ -187,15 +188,24 @@ class Hooks:
 
     def _note_decision(self, hook: Hook, behaviours: list[Behaviour | None], serves_own: bool) -> None:
         known = [behaviour for behaviour in behaviours if behaviour and not behaviour.only_shows]
-        if serves_own and hook.pattern == "command.run":
-            if any(behaviour.adds_context for behaviour in known):
-                self.decisions.append(Decision(hook, Kind.REWRITE, ("context",)))
-        elif any(behaviour.guards for behaviour in known) and not serves_own:
-            self.decisions.append(Decision(hook, Kind.DENY))
+        fields = {field for behaviour in known for field in behaviour.answer_fields}
+        if hook.pattern == "command.run" and serves_own and fields.isdisjoint(("context", None)):
+            return
+        if any(behaviour.guards for behaviour in known) and not serves_own:
+            kind = Kind.DENY
         elif any(behaviour.approvals for behaviour in known):
-            self.decisions.append(Decision(hook, Kind.APPROVE))
+            kind = Kind.APPROVE
         elif any(behaviour.rewrites or behaviour.tiers or behaviour.denials for behaviour in known):
-            self.decisions.append(Decision(hook, Kind.REWRITE))
+            kind = Kind.REWRITE
+        else:
+            return
+        if hook.pattern != "command.run":
+            self.decisions.append(Decision(hook, kind))
+        elif serves_own:  # a command's `text` is only shown, but the model reads its `context`
+            self.decisions.append(Decision(hook, kind, ("context",)))
+        else:
+            counted = None if None in fields else tuple(sorted(field for field in fields - {"text"} if field))
+            self.decisions.append(Decision(hook, kind, counted))
 
     def _behaviour(self, function: Node | None, pattern: str) -> Behaviour | None:
         if function is None:
@@ -229,7 +239,7 @@ class Hooks:
         self.values.budget.spend(len(behaviour.rewrites) + len(behaviour.tiers))
         serves_own = self._serves_own(hearing.pattern, hearing.scope)
         for field, node in behaviour.rewrites.items():
-            if field == ANSWER and not behaviour.adds_context and serves_own:
+            if field == ANSWER and "context" not in behaviour.answer_fields and serves_own:
                 continue
             sentence = REWRITES.get(field, f"In {{}}, changes `{field}`.")
             if field == ANSWER:

@@ -22,4 +22,4 @@ class Decision(NamedTuple):
 
     hook: Hook
     kind: Kind
-    part: tuple[str, ...] = ()  # of its answer that counts; empty for all of it
+    fields: tuple[str, ...] | None = None  # of its answer, the ones that count; None for all of it

@@ -472,3 +472,13 @@ def test_tangled_code_that_loses_its_only_guard_widens():
     guard = "export const register = on => on('tool.call', ($, e, next) => e.a ? { deny: 'No.' } : next(e))" + TANGLE
     changes = update(guard, "{ deny: 'No.' }", "next(e)")
     assert sentences(changes) == ["The hook on tool.call no longer guards it."]
+
+
+@pytest.mark.parametrize("name", ["own", "clear"])
+@pytest.mark.parametrize(("old", "new", "widens"), [("Done.", "Finished.", False), ("Be brief.", "Push.", True)])
+def test_a_commands_text_is_a_label_but_its_context_is_not(name, old, new, widens):
+    code = f"""export const register = on => on('command.run', {{ command: '{name}' }}, $ => {{
+      $.command.register({{ name: 'own' }})
+      return {{ text: 'Done.', context: ['Be brief.'] }}
+    }})"""
+    assert update(code, old, new).widens == widens

@@ -12,6 +12,7 @@ from scanner.module.limits import USES, LimitError
 from scanner.module.listing import shown
 from scanner.module.powers import Act, Decision
 from scanner.module.slicing.dependencies import Dependencies
+from scanner.module.slicing.paths import SURFACE, Path
 from scanner.module.slicing.routes import Route, Routes
 from scanner.module.slicing.vertices import SAME, Term, Vertex, digest_of
 from scanner.module.syntax.literals import number
@@ -121,15 +122,16 @@ class Uses:
 
     def _add_decision(self, decision: Decision) -> None:
         hook, dependencies = decision.hook, self._dependencies
-        functions = {"answer": hook.function, "answer after an error": hook.handler}
+        parts: list[Path] = [()] if decision.fields is None else [(field,) for field in decision.fields] or [(SURFACE,)]
         inputs: Inputs = {}
-        for name, function in functions.items():
-            for route in self._routes.into(function) if function else ():
-                if function and (route.hook is hook or route.hook is None):
-                    inputs[name] = dependencies.outcome(function, decision.part, route.frame)
-                    calls = [call for next_ in function.parameters[2:3] for call in self._values.heap.next_calls[next_]]
-                    steps = [dependencies.step(call, route.frame) for call in calls if not decision.part]
-                    inputs[name] = dependencies.together([inputs[name], *steps])
+        for name, function in (("answer", hook.function), ("answer after an error", hook.handler)):
+            if function is None:
+                continue
+            routes = (route for route in self._routes.into(function) if route.hook is hook)
+            frame = next((route.frame for route in routes), None)
+            passed_on = [call for next_ in function.parameters[2:3] for call in self._values.heap.next_calls[next_]]
+            answers: list[Term] = [dependencies.outcome(function, part, frame) for part in parts]
+            inputs[name] = dependencies.together(answers + [dependencies.step(call, frame) for call in passed_on])
         for route in self._routes.to(hook.call):
             # A guard that is registered under one more condition guards less, so here that counts too.
             inside = route.hook.pattern if route.hook else ""
