@@ -324,6 +324,7 @@ HARMLESS = {
     "a title beside the counters changes": (UPLOADER, "'Uploads'", "'Sent so far'"),
     "the layout changes": (UPLOADER, "gap: 1", "paddingX: 2", "'green'", "stats.sent ? 'cyan' : 'gray'"),
     "a line is added": (UPLOADER, "/*render*/", "if (options.loud) lines.unshift(`${SKIPPED.size} skipped`)"),
+    "a mapped list gains a line": (UPLOADER, "/*render*/", "const more = lines.map(line => line); more.push('Hello')"),
     "a sorted copy is shown": (UPLOADER, "/*render*/", "lines.push([...SKIPPED].sort().join())"),
     "a toast is added": (UPLOADER, "redact(payload)\n", "redact(payload); if (options.loud) $.ui.toast('Sending')\n"),
     "a command's reply and description change": (UPLOADER, "Noted.", "Saved.", "Agree to uploads", "Allow uploads"),
@@ -450,7 +451,14 @@ def test_a_report_that_was_stored_without_uses_loads_and_covers_only_the_same_by
 
 TANGLE = "\nconst kind = Reflect.has({}, 'a')\n"  # with this, a module gets the coarse slice
 ONLY_DRAWING = (
-    *("the layout changes", "a line is added", "a toast is added", "names change", "a button's label changes"),
+    *(
+        "the layout changes",
+        "a line is added",
+        "a mapped list gains a line",
+        "a toast is added",
+        "names change",
+        "a button's label changes",
+    ),
     *("the pane is rearranged", "a component changes", "a guard's status line changes"),
 )
 

@@ -18,6 +18,8 @@ DRAWING_CALLS = frozenset(
     {"ui.status", "ui.toast", "ui.log", "ui.notice", "ui.notify", "ui.open", "ui.blit", "ui.resolve", "ui.invalidate"}
     | {"theme.set", "clock.now"}
 )
+NEW_ARRAYS = ("map", "flatMap", "filter", "slice", "concat", "split", "toSorted")
+MAX_WRITES = 8
 BRANCHES = frozenset({"if_statement", "ternary", "binary", "switch_statement", "switch_case", "default", "assign"})
 
 
@@ -31,7 +33,7 @@ class CoarseSlice:
         self._bindings: set[Binding] = set()
         self._acting: set[Node] = set()  # functions with effects
         self._newly_acting: list[Node] = []
-        self._fillers: dict[Binding, list[Node]] = defaultdict(list)  # writes into the literal that a constant holds
+        self._fillers: dict[Binding, list[Node]] = defaultdict(list)  # see _fills_new_object
         self._jumps: dict[Node, list[Node]] = defaultdict(list)  # by function
         sources = footprint.graph.sources.values()
         self._method_names = {key for source in sources for key in method_names(source)}
@@ -77,7 +79,7 @@ class CoarseSlice:
         if call.builtin:
             return not (call.flags & JSX or builtins.only_computes(call.builtin))
         if method and builtins.changes_receiver(method):
-            return not self._fills_literal(call.receiver, call)
+            return not self._fills_new_object(call.receiver, call)
         name = method or _key_taken(callee)
         if callee.kind == "string" or library_name(callee) in {"atom", "read"}:
             return False
@@ -86,16 +88,29 @@ class CoarseSlice:
     def _changes_shared(self, write: Node) -> bool:
         """Whether an assignment does more than set variables, which count only once they are read."""
         members = written_members(write.target)
-        return not all(self._fills_literal(member.owner, write) for member in members) or (
+        return not all(self._fills_new_object(member.owner, write) for member in members) or (
             write.target.kind == "name" and not write.target.binding
         )
 
-    def _fills_literal(self, receiver: Node, write: Node) -> bool:
-        made = receiver.binding and receiver.binding.value
-        if receiver.binding and made and (made.kind == "array" or (made.kind == "object" and write.kind != "call")):
-            self._fillers[receiver.binding].append(write)
-            return True
-        return False
+    def _fills_new_object(self, receiver: Node, write: Node) -> bool:
+        """Whether a write goes to a variable that only ever holds new objects. It then counts once that is read."""
+        binding = receiver.binding
+        if binding is None or len(binding.writes) > MAX_WRITES:
+            return False
+        for target in binding.writes:
+            holder = target.parent
+            is_plain = holder.kind == "declarator" or (holder.kind, holder.text) == ("assign", "=")
+            if not (is_plain and len(holder.kids) == 2 and self._is_new(holder.assigned, write)):
+                return False
+            if holder.kind == "assign" and holder.parent.kind != "statement":
+                return False  # `shared.list = list = []` hands it on without a read
+        self._fillers[binding].append(write)
+        return True
+
+    def _is_new(self, value: Node, write: Node) -> bool:
+        if value.kind == "call":
+            return value.method in NEW_ARRAYS and value.method not in self._method_names
+        return value.kind == "array" or (value.kind == "object" and write.kind != "call")
 
     def _need_answers(self, hook: Node, pattern: str) -> None:
         events = selected(pattern)
