@@ -14,6 +14,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import NamedTuple
 
+from scanner.documents import without
 from scanner.packaging.discovery import Layout, Site, pack
 from scanner.packaging.repository import OnDisk
 from scanner.report import Problem, Report, Severity, Status
@@ -88,6 +89,7 @@ def _parser() -> argparse.ArgumentParser:
     )
     scanning.add_argument("--jobs", type=int, metavar="N", help="processes to use (default: one for each core)")
     scanning.add_argument("--verbose", "-v", action="store_true", help="list every capability in text output")
+    scanning.add_argument("--uses", action="store_true", help="add to JSON output what `diff` compares in a module")
     about = "Say what an update adds and removes. Exits 1 if it widens the plugin, else 0."
     comparing = commands.add_parser("diff", description=about, formatter_class=layout)
     comparing.add_argument("old", metavar="OLD", help="the plugin's folder before the update")
@@ -125,24 +127,25 @@ def _locate(path: str) -> tuple[list[Job], Layout]:
     return [Job(root, site) for site in layout.sites], layout
 
 
-def _report(job: Job) -> Report:
+def _report(job: Job, with_uses: bool) -> Report:
     if "scanner.module.analysis" in sys.modules:
         gc.collect(0)  # before the next plugin rather than after the last, which would only delay the exit
     plugin = pack(OnDisk(job.root), job.site)
     known = [plugin.refusal] if plugin.refusal else []
     try:
-        report = scan(plugin.files, known)
+        report = scan(plugin.files, known, with_uses)
     except MemoryError:
         report = outline(plugin.files, [Problem(Status.INCOMPLETE, "The scan ran out of memory."), *known])
     # A plugin is installed under its entry's name.
     return report._replace(name=plugin.name) if job.site.entry or not report.name else report
 
 
-def _render(job: Job, style: str, colour: bool, verbose: bool) -> Rendered:
+def _render(job: Job, style: str, colour: bool, verbose: bool, with_uses: bool) -> Rendered:
     """Scans and renders in one step, so that only text is passed between processes or kept."""
-    report = _report(job)
+    report = _report(job, with_uses)
     if style == "json":
-        rendered = json.dumps({"path": job.path, **report.to_dict()}, check_circular=False)
+        fields = {"path": job.path, **report.to_dict()}
+        rendered = json.dumps(fields if with_uses else without(fields, "uses"), check_circular=False)
     elif style == "sarif":
         from scanner.output import sarif
 
@@ -208,7 +211,7 @@ def _scan(arguments: argparse.Namespace) -> int:
         remotes += [{"name": remote.name, "source": remote.source} for remote in layout.remotes]
 
     style = arguments.format
-    render = partial(_render, style=style, colour=_wants_colour(), verbose=arguments.verbose)
+    render = partial(_render, style=style, colour=_wants_colour(), verbose=arguments.verbose, with_uses=arguments.uses)
     if style == "sarif":
         from scanner.output import sarif
 
@@ -257,7 +260,7 @@ def _only_report(path: str, name: str | None) -> Report:
         raise UsageError(f"{path} holds {len(jobs):,} plugins. Name one's folder, or choose with --plugin NAME.")
     if not jobs:
         raise UsageError(" ".join([f"{path} holds no plugin{f' named {name}' if name else ''}.", *layout.problems]))
-    return _report(jobs[0])
+    return _report(jobs[0], with_uses=True)
 
 
 def _diff(arguments: argparse.Namespace) -> int:

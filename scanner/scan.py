@@ -21,12 +21,12 @@ INSTRUCTION_PARTS = {"skills", "commands", "agents", "outputStyles", "output-sty
 Record = TypeVar("Record", Capability, Finding, Problem, Use)
 
 
-def scan(files: Tree, known: Iterable[Problem] = ()) -> Report:
+def scan(files: Tree, known: Iterable[Problem] = (), with_uses: bool = True) -> Report:
     """The report on one plugin. What goes wrong is among its problems, after those `known` beforehand.
 
-    Raises nothing but MemoryError.
+    A report without uses is much quicker to make, and must never be given to `diff`. Raises nothing but MemoryError.
     """
-    job = _Scan(files, known)
+    job = _Scan(files, known, with_uses)
     if (files or not job.survey.problems) and job.attempt(_Scan.admit):
         for step in STEPS:
             job.attempt(step)  # a failure in one part hides no other part
@@ -42,7 +42,8 @@ def outline(files: Tree, known: Iterable[Problem]) -> Report:
 
 
 class _Scan:
-    def __init__(self, files: Tree, known: Iterable[Problem]) -> None:
+    def __init__(self, files: Tree, known: Iterable[Problem], with_uses: bool = True) -> None:
+        self.with_uses = with_uses
         self.files = files
         self.survey = Survey(files)
         self.survey.problems += known
@@ -150,7 +151,7 @@ class _Scan:
             survey.invalid("The client does not load a mod named engine.", *survey.in_manifest("name"))
         if entry in survey.skipped:
             return
-        module = analyse(self.files, entry, survey.manifest)
+        module = analyse(self.files, entry, survey.manifest, self.with_uses)
         self.events += module.events
         self.calls += module.calls
         self.env = Env((*self.env.reads, *module.env.reads), (*self.env.writes, *module.env.writes))

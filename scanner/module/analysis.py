@@ -21,7 +21,7 @@ from scanner.packaging.tree import Tree
 from scanner.report import Env, Kind, Problem, Status, Use
 
 
-def analyse_module(files: Tree, entry: str, manifest: Mapping[str, Any]) -> Module:
+def analyse_module(files: Tree, entry: str, manifest: Mapping[str, Any], with_uses: bool) -> Module:
     try:
         graph = Graph(files, entry)
     except LimitError as error:
@@ -34,7 +34,7 @@ def analyse_module(files: Tree, entry: str, manifest: Mapping[str, Any]) -> Modu
         list_call(listing, graph, call, method)
     uses: tuple[Use, ...] = ()
     try:
-        uses = _trace(listing, footprint, manifest)
+        uses = _trace(listing, footprint, manifest, with_uses)
     except LimitError as error:
         graph.entry.report(0, f"targets and flows may be missing, because {error}", Status.INCOMPLETE)
     problems = (problem for source in graph.sources.values() for problem in source.problems)
@@ -56,7 +56,7 @@ def _variables(footprint: Footprint, method: str, *traced: str) -> tuple[str, ..
     return tuple(sorted(name for name in names.union(traced) if name is not None))
 
 
-def _trace(listing: Listing, footprint: Footprint, manifest: Mapping[str, Any]) -> tuple[Use, ...]:
+def _trace(listing: Listing, footprint: Footprint, manifest: Mapping[str, Any], with_uses: bool) -> tuple[Use, ...]:
     user_config = manifest.get("userConfig")
     declared = user_config if isinstance(user_config, dict) else {}
     options = {name: option for name, option in declared.items() if isinstance(option, dict)}
@@ -67,4 +67,4 @@ def _trace(listing: Listing, footprint: Footprint, manifest: Mapping[str, Any]) 
     targets.list_all(footprint.calls)
     hooks = Hooks(listing, values, flows, slices, str(manifest.get("name")))
     hooks.list_all(footprint.hooks)
-    return slices.uses(listing, targets.acts, hooks.decisions)
+    return slices.uses(listing, targets.acts, hooks.decisions) if with_uses else ()
