@@ -25,11 +25,12 @@ def evidence(state: State, offer: Offer) -> bytes:
 
 
 def tightened(held: Bundle, offered: Bundle) -> Bundle:
-    """`held`, with the revocations and blocks of `offered`. It never allows anything that `held` does not."""
+    """`held`, with the revocations, blocks and lockdown of `offered`. It never allows anything that `held` does not."""
     admit, theirs = (json.loads(bundle.files.get(ADMIT_LIST, "{}")) for bundle in (held, offered))
     names = {name for digest, name in offered.revoked.items() if digest not in held.revoked}
     blocks = {*listed(theirs, "blocked")} - {*listed(admit, "blocked")}
-    if not admit or not (names or blocks):
+    locks_down = _guard_options(offered).get("mode") == "lockdown" != _guard_options(held).get("mode")
+    if not admit or not (names or blocks or locks_down):
         return held
     copies = {copy["digest"]: copy for copy in (*listed(admit, "revoked"), *listed(theirs, "revoked"))}
     admit |= {"revoked": list(copies.values()), "blocked": sorted({*listed(admit, "blocked"), *blocks})}
@@ -44,10 +45,25 @@ def tightened(held: Bundle, offered: Bundle) -> Bundle:
         elif name in names:
             _drop_revoked(result, offered, plugin, listing, section(theirs, "plugins", plugin))
     result.files[ADMIT_LIST] = part_text(admit)
+    if locks_down:
+        _lock_down(result, offered)
     # A new epoch makes open sessions judge their mods again.
-    options = section(result.settings, "pluginConfigs", GUARD, "options")
-    options["epoch"] = str(int(part_hash(result.files[ADMIT_LIST])[:12], 16))
+    options = _guard_options(result)
+    options["epoch"] = str(int(part_hash(f"{options.get('mode')} {result.files[ADMIT_LIST]}")[:12], 16))
     return result
+
+
+def _guard_options(bundle: Bundle) -> dict[str, Any]:
+    return section(bundle.settings, "pluginConfigs", GUARD, "options")
+
+
+def _lock_down(bundle: Bundle, offered: Bundle) -> None:
+    """The guard then refuses the required mods, so they stop being required, or the host would be unprotected."""
+    _guard_options(bundle)["mode"] = "lockdown"
+    promoted = {*listed(bundle.settings, "prependPlugins"), *listed(bundle.settings, "appendPlugins")}
+    ours, theirs = (section(each.settings, "enabledPlugins") for each in (bundle, offered))
+    for plugin in [plugin for plugin, on in ours.items() if on and not theirs.get(plugin) and plugin not in promoted]:
+        del ours[plugin]
 
 
 def _drop_revoked(bundle: Bundle, offered: Bundle, plugin: str, ours: dict[str, Any], theirs: dict[str, Any]) -> None:

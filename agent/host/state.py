@@ -40,7 +40,7 @@ class State:
     parts: Parts = field(default_factory=dict, repr=False)
     etag: str = ""
     serials: dict[str, int] = field(default_factory=dict)  # the highest accepted from each group
-    # While the host holds back after a restore: why, and that bundle with the revocations and blocks made since.
+    # While the host holds back after a restore: why, and that bundle with revocations, blocks and lockdown made since.
     hold: str = ""
     tightened: str = field(default="", repr=False)  # as JSON
 

@@ -147,7 +147,7 @@ class Agent:
             self._accept(offer)
 
     def _hold_back(self, offer: Offer, reason: str, etag: str) -> None:
-        """Keeps the host's bundle, and takes only the revocations and blocks from the offered one."""
+        """Keeps the host's bundle, and takes only revocations, blocks and a lockdown from the offered one."""
         assert self._held
         if reason and reason != self.state.hold:
             log.warning("%s", reason)

@@ -91,7 +91,7 @@ def _add(restore: Restore, group: HostGroup, terms: set[Term], source: str, veri
     if added and is_first:
         summary = (
             f"The restored policy of {group} is looser than what its hosts had. They keep what they have, and get "
-            "only revocations and blocks, until an admin accepts the differences or makes those decisions again."
+            "only revocations, blocks and lockdowns, until an admin accepts the differences or decides again."
         )
         notify(Event.RESTORE_HELD, summary, reverse("restore"), group=group.name)
         send_notice("A restore waits for an admin", summary)

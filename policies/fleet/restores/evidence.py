@@ -63,7 +63,7 @@ def judge(host: Host, body: bytes) -> Verdict:
         count = 0
     hold = (
         f"The server was restored, and its policy is looser than this host's in {count} way{pluralize(count)}. The "
-        "host keeps its own, with new revocations and blocks, until an admin decides at "
+        "host keeps its own, with new revocations, blocks and lockdowns, until an admin decides at "
         f"{site_url()}{reverse('restore')}"
     )
     return Verdict(verified, offered.serial, hold if count else "")

@@ -163,6 +163,24 @@ def test_revocations_and_blocks_reach_a_host_that_holds_back(laptop):
     assert sync(laptop) == (settings, admit)
 
 
+def test_a_lockdown_reaches_a_host_that_holds_back(laptop):
+    approved("notes"), approved("audit")
+    publish(required=["notes@approved"], prepend=["audit@approved"])
+    with restored():
+        publish(settings=DENY)
+        before, _ = sync(laptop)
+    sync(laptop)
+    publish(mode="lockdown")
+    settings, _ = sync(laptop)
+
+    old, new = (each["pluginConfigs"][GUARD]["options"] for each in (before, settings))
+    assert new["mode"] == "lockdown" and new["epoch"] != old["epoch"]
+    assert settings["enabledPlugins"] == {GUARD: True, "audit@approved": True}
+    assert settings["permissions"] == DENY["permissions"] and waiting() == ["setting-removed"]
+    publish(mode="enforce", settings=DENY)
+    assert sync(laptop)[0]["pluginConfigs"][GUARD]["options"]["mode"] == "enforce"
+
+
 def test_a_host_that_returns_much_later_is_held_back_only_for_what_the_restore_lost(laptop):
     with restored():
         publish(blocked=["miner"])
