@@ -16,7 +16,7 @@ from governance.audit.log import CLI
 from marketplace.catalog import listings
 from marketplace.catalog.changes import changing_catalogs
 from marketplace.decisions.approval import approve, withdraw
-from marketplace.decisions.revocation import revoke
+from marketplace.decisions.revocation import reinstate_plugin, revoke, revoke_plugin
 from marketplace.marketplaces.marketplaces import create_marketplace, delete_marketplace
 from marketplace.models import Review, ServedCopy
 from marketplace.review import attention, comparison
@@ -29,7 +29,7 @@ from policies.fleet.credentials import git_reader
 from policies.groups import revisions
 from policies.groups.groups import create_group
 from policies.models import Bundle, HostGroup, Part, PartTree
-from tests.marketplace.repos import FETCH, make_release
+from tests.marketplace.repos import FETCH, make_release, mod_files
 from tests.marketplace.reviewing import add_rule, approved
 from tests.policies.fake_host import FakeHost, load
 from tests.policies.publishing import GUARD, delivered, publish, served_digest
@@ -211,6 +211,18 @@ def test_a_marketplace_that_is_made_again_reaches_the_group_that_rolled_back_to_
 
     assert set(delivered().catalog("lab")) == {"notes"} and not HostGroup.default().warnings
     assert len(git_reader(FakeHost().git_token)) == 2
+
+
+def test_reinstating_a_plugin_drops_its_message_from_the_same_bytes_under_another_name():
+    first = make_release("notes", mod_files("notes"))
+    grow(range(2))  # so that the two are in different parts
+    make_release("copy", mod_files("notes"))
+    revoke_plugin(CLI, first.plugin, "It leaks.", "Use pad.")
+    assert delivered().admit["messages"] == {"notes": "Use pad.", "copy": "Use pad."}
+
+    reinstate_plugin(CLI, first.plugin)
+
+    assert not delivered().admit["messages"]
 
 
 def test_pruning_keeps_exactly_the_parts_that_something_names():
