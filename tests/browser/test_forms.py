@@ -7,6 +7,8 @@ import pytest
 from allauth.mfa.totp.internal.auth import hotp_value
 from playwright.sync_api import expect
 
+from marketplace.console.widgets.releases import file_url
+from marketplace.models import Release
 from tests.browser.person import Person
 from tests.marketplace.repos import mod_files
 from tests.marketplace.reviewing import DOWNLOAD_AND_RUN
@@ -97,6 +99,43 @@ def test_typed_text_survives_other_buttons_and_signing_in_again(demo, boss, invi
     reviewer.press("Reject")
     for text in ("Rejected by typist", "Too nosy.", "Comments 2", "Second."):
         reviewer.sees(text)
+
+
+def test_text_typed_to_withdraw_or_revoke_and_a_comment_beside_it_are_kept(demo, boss):
+    page = f"/releases/{demo.release('wordy', mod_files('wordy'))['id']}/"
+    typed = {"Reason for withdrawing": "Unused.", "Reason for revoking": "Sold.", "Message for developers": "Ask us."}
+    boss.visit(page)
+    for summary in ("Withdraw", "Revoke"):
+        boss.unfold(summary)
+    for label, text in {**typed, "Comment": "Sent."}.items():
+        boss.fill(label, text)
+    boss.press("Comment")
+    assert {label: boss.page.get_by_label(label, exact=True).input_value() for label in typed} == typed
+
+    boss.fill("Comment", "Not sent yet.")
+    boss.press("Revoke release")
+    boss.sees("Sold.")
+    boss.follow("See the release")
+    expect(boss.page.get_by_label("Comment", exact=True)).to_have_value("Not sent yet.")
+
+
+def test_a_waiver_keeps_the_typed_paths_and_a_files_comment_stays_on_its_page(demo, boss):
+    demo.push("paths", mod_files("paths", "1.0.0", DOWNLOAD_AND_RUN) | {"guide.md": "A line.\n"})
+    boss.visit(f"/releases/{demo.pending('paths')['id']}/")
+    paths = boss.page.get_by_label("Paths written at run time")
+    boss.page.locator("details", has=paths).locator("summary").click()
+    paths.fill("cache")
+    boss.unfold("Waive")
+    boss.page.get_by_label("Reason for the waiver").first.fill("Ours.")
+    with boss.page.expect_navigation():
+        boss.page.get_by_role("button", name="Add waiver").first.click()
+    expect(paths).to_have_value("cache")
+
+    boss.visit(file_url(Release(pk=demo.pending("paths")["id"]), "guide.md"))
+    boss.fill("Comment", "About all of it.")
+    boss.press("Comment")
+    boss.sees("About all of it.")
+    expect(boss.page.get_by_label("Comment", exact=True)).to_have_value("")
 
 
 def test_a_catalogs_buttons_and_a_requests_answer_are_on_a_phones_screen(chromium, demo, invite):

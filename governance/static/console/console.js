@@ -38,31 +38,30 @@ document.addEventListener("submit", (event) => {
   if (form.method === "post") lastSent = { form, submitter, at: Date.now() };
 });
 
-// A field with data-draft keeps its text when another form on its page is sent. It also keeps it when its own form
-// leads to the sign-in page or is refused. Secrets must not have the attribute.
-const draftFields = () => document.querySelectorAll("[data-draft]");
-const draftOwner = () => document.querySelector("[data-user]").dataset.user;
+// A field with data-draft keeps its text when another form on its page is sent, until this tab next shows that page.
+// It also keeps it when its own form leads to the sign-in page or is refused. Secrets must not have the attribute.
+const draftFields = () => [...document.querySelectorAll("[data-draft]")];
+const draftsKey = () => `drafts ${document.querySelector("[data-user]").dataset.user} ${location.pathname}`;
 
 document.addEventListener("submit", (event) => {
   if (event.defaultPrevented || !draftFields().length) return;
-  const typed = [...draftFields()].filter((field) => field.value);
-  const fields = typed.map((field) => ({ name: field.dataset.draft, text: field.value, sent: field.form === event.target }));
-  sessionStorage.drafts = JSON.stringify({ page: location.pathname, user: draftOwner(), fields });
+  const drafts = draftFields()
+    .filter((field) => field.value)
+    .map((field) => ({ name: field.dataset.draft, text: field.value, was: field.defaultValue, sent: field.form === event.target }));
+  sessionStorage[draftsKey()] = JSON.stringify(drafts);
+  delete sessionStorage.interrupted;
 });
 
 document.addEventListener("DOMContentLoaded", () => {
-  const drafts = JSON.parse(sessionStorage.drafts ?? "null");
-  if (!drafts) return;
-  if (document.querySelector(".entrance")) {
-    sessionStorage.drafts = JSON.stringify({ ...drafts, interrupted: true });
-    return;
-  }
-  delete sessionStorage.drafts;
-  if (!draftFields().length || drafts.page !== location.pathname || drafts.user !== draftOwner()) return;
-  const notDone = drafts.interrupted || document.querySelector(".notice[role=alert]");
+  if (document.querySelector(".entrance")) sessionStorage.interrupted = true;
+  if (!document.querySelector("[data-user]") || document.querySelector(".entrance")) return;
+  const notDone = sessionStorage.interrupted || document.querySelector(".notice[role=alert]");
+  const drafts = JSON.parse(sessionStorage[draftsKey()] ?? "[]");
+  delete sessionStorage[draftsKey()];
+  delete sessionStorage.interrupted;
   for (const field of draftFields()) {
-    const draft = drafts.fields.find(({ name, sent }) => name === field.dataset.draft && (notDone || !sent));
-    if (!draft || field.value) continue;
+    const draft = drafts.find(({ name, sent }) => name === field.dataset.draft && (notDone || !sent));
+    if (!draft || field.value === draft.text || (field.value && field.value !== draft.was)) continue;
     field.value = draft.text;
     field.closest("details")?.setAttribute("open", "");
   }
