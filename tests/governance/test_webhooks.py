@@ -137,7 +137,7 @@ def test_a_pattern_that_matches_no_event_is_refused(receiver, api, console, admi
 
 
 def test_the_manual_lists_every_event(pytestconfig):
-    manual = (pytestconfig.rootpath / "docs/api.md").read_text()
+    manual = "".join((pytestconfig.rootpath / "docs" / name).read_text() for name in ("api.md", "fleet-events.md"))
     assert [event for event in EVENTS if f"`{event}`" not in manual] == []
 
 
