@@ -30,8 +30,8 @@ class CapabilitySet:
             self._scopes.setdefault(key, set()).add((frozenset(item.scope), item.open_ended))
 
     def lacks(self, other: "CapabilitySet") -> list[Capability]:
-        """What `other` can do beyond this release."""
-        # While a computed target remains, a named one beside it is news, not a narrower form of it.
+        """The capabilities of `other` that this release does not cover."""
+        # Replacing `fetch(url)` with `fetch("https://a.com")` narrows. Adding the second beside the first widens.
         remaining = {item.kind for item in other._computed()}
         given_up = [item for item in self._computed() if item.kind not in remaining][:PATTERNS]
         return [
@@ -62,7 +62,7 @@ def _is_nameable(item: Capability) -> bool:
 
 
 def _names_one_of(item: Capability, wide: Capability) -> bool:
-    """Whether `item` is a fixed target that the computed one could already be."""
+    """Whether `item` is a fixed target that matches the computed one, as `notes/a.md` matches `notes/*`."""
     if item.kind is not wide.kind or item.open_ended or not _is_nameable(item) or set(wide.scope) - set(item.scope):
         return False
     if item.kind is Kind.PROGRAM:

@@ -1,6 +1,6 @@
 """What an update adds and removes, told from two reports alone.
 
-In doubt it widens, since an update that does not may be approved unseen.
+When in doubt the diff says that an update widens, because one that does not can be approved with no review.
 """
 
 from collections.abc import Iterable
@@ -39,7 +39,7 @@ def diff(old: Report, new: Report) -> Diff:
     removed = [item for item in lost if _identity(item) not in changed]
     if new.digest != old.digest or not new.digest:
         added += changed_uses(old.uses, new.uses, {(item.kind, item.target) for item in added})
-        if any(item.kind is Kind.CODE for item in old.capabilities):  # such a report has no uses to tell of this
+        if any(item.kind is Kind.CODE for item in old.capabilities):  # a tangled module has no uses to compare
             added += [_as_lost_guard(item) for item in removed if item.kind is Kind.DENY]
         added += _unread(new)
     widens = any(item.kind is not Kind.CALL or item.target not in INERT_CALLS for item in added)
@@ -59,7 +59,7 @@ def _as_lost_guard(item: Capability) -> Capability:
 
 
 def _as_loosened(item: Capability, scopes: dict[tuple[Kind, str], tuple[str, ...]]) -> Capability:
-    """Say which conditions have gone, since the sentence alone may read as it did before."""
+    """The capability, with a sentence that names the conditions it has lost. Its own may read as it did before."""
     before = scopes.get((item.kind, item.target), ())
     if not set(item.scope) < set(before):
         return item
@@ -73,7 +73,7 @@ def _ordered(items: Iterable[Capability]) -> tuple[Capability, ...]:
 
 
 def _unread(report: Report) -> list[Capability]:
-    """The scan of a plugin that is not `ok` may have missed something, so no change to it is known to be harmless."""
+    """An addition for each problem of a report that is not `ok`, since its scan may have missed something."""
     return [
         Capability(Kind.UNREAD, problem.file, problem.file, problem.line, problem.message, True, (), problem.message)
         for problem in (report.problems if report.status is not Status.OK else ())

@@ -73,7 +73,7 @@ def _level_of_hook(capability: Capability) -> Reach:
 
 @lru_cache(maxsize=512)
 def controls_other_mods(event: str) -> bool:
-    """Whether a hook on this event pattern stands between other mods and the machine."""
+    """Whether a hook on this event pattern can intercept other mods' loading, or their calls such as `fs.read`."""
     from scanner.module import catalogue
 
     return any(

@@ -7,7 +7,7 @@ from scanner.module.addresses import HOLE
 from scanner.module.syntax.nodes import Node
 from scanner.module.tracing import containers
 from scanner.module.tracing.natives import texts
-from scanner.module.tracing.terms import MERGED, UNDEFINED, Frame, Setting, Value
+from scanner.module.tracing.terms import MERGED, UNDEFINED, Configured, Frame, Value
 from scanner.module.tracing.values import Values
 
 # An argument's position, then the keys that lead to a value inside it.
@@ -17,7 +17,7 @@ T = TypeVar("T")
 
 class CommandLine(NamedTuple):
     argv: tuple[str, ...]
-    overrides: tuple[str, ...] = ()  # the settings that can name another program in its place
+    overrides: tuple[str, ...] = ()  # the variables and options that can name another program in its place
 
 
 class Route(NamedTuple):
@@ -78,7 +78,7 @@ class Arguments:
         return self.answers(call, (0,) if method == "process.run" else (0, "argv"), self._command_lines)
 
     def _command_lines(self, arrays: list[Value], _: Frame) -> list[CommandLine]:
-        """`[TOOL_BIN || "tool", "check"]` is the one line `tool check`, with TOOL_BIN among its overrides."""
+        """Each line that the arrays can make. `[TOOL_BIN || "tool", "check"]` makes one, with TOOL_BIN as override."""
         found = containers.any_sequences(self.values, arrays)
         # An item that may be undefined, such as a missing table entry, is covered by its other values.
         defined = [sequence for sequence in found if UNDEFINED not in sequence] or found
@@ -87,7 +87,7 @@ class Arguments:
         overrides: dict[tuple[str, ...], set[str]] = {}  # by the arguments that follow the program
         kept = []
         for sequence, argv in lines:
-            if sequence and isinstance(sequence[0], Setting) and argv[1:] in named:
+            if sequence and isinstance(sequence[0], Configured) and argv[1:] in named:
                 overrides.setdefault(argv[1:], set()).add(sequence[0].name)
             else:
                 kept.append(argv or (HOLE,))

@@ -70,7 +70,7 @@ def _conditions(values: Values, value: Value, path: str, depth: int) -> list[Con
 
 
 def _regex_conditions(regex: str) -> list[str]:
-    """A plain list of names is split up, so that dropping one of them is seen as narrowing."""
+    """The conditions of a pattern. `/^(Edit|Write)$/` gives one for each name, so that dropping a name narrows."""
     if exact := re.fullmatch(r"/\^(?:\((?:\?:)?([\w|-]+)\)|([\w-]+))\$/", regex):
         return [f"={name}" for name in (exact[1] or exact[2]).split("|")]
     if re.fullmatch(r"/[\w|-]+/", regex):

@@ -23,9 +23,9 @@ def program_name(argv: tuple[str, ...]) -> str:
 
 
 def _matters(data: str, destination: str) -> bool:
-    if destination.startswith("the file "):  # mods keep all sorts of notes, but a secret there may be committed
+    if destination.startswith("the file "):  # only secrets count there, since the file may get committed
         return data.startswith("secret ") or (data.startswith("env ") and data.upper().endswith(SECRET_ENDINGS))
-    # Data that stays on its own side of the network says nothing new.
+    # One program's output going to another, or one response going into a request, exposes nothing new.
     return not data.startswith(("output of ", "program output") if destination.startswith("program ") else "network")
 
 
@@ -34,7 +34,7 @@ class Sinks:
         self._arguments = arguments
         self._flows = flows
         self._sinks: list[tuple[str, Route]] = []
-        # A query's options are otherwise free to change, but they decide what its output holds.
+        # The options of a git query count once its output is sent: `git diff` prints more than `git diff --stat`.
         self._queries: dict[str, set[tuple[str, ...]]] = defaultdict(set)
 
     def add(self, destination: str, route: Route) -> None:

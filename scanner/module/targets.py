@@ -115,7 +115,7 @@ class Targets:
         self.listing.add(kind, text, route.site, sentence, scope=scope)
 
     def _conditions(self, address: str, call: Node) -> tuple[str, ...]:
-        """Giving up encryption widens, and so does going from reading a host to changing it."""
+        """The scope of a request: "https" if it is encrypted, and "GET" if it only reads. Losing either widens."""
         only_gets = all(
             method.upper() in ("GET", "HEAD") for method, _ in self.arguments.texts(call, (1, "method"), "GET")
         )

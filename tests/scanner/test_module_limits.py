@@ -148,3 +148,10 @@ def test_normalising_twice_changes_nothing(text):
 @given(st.from_regex(PLAIN_NAME, fullmatch=True))
 def test_a_name_that_skips_the_url_parser_is_one_that_it_would_keep(name):
     assert URL(f"https://{name}/").host == name
+
+
+def test_a_table_of_commands_is_still_resolved_in_a_large_module():
+    table = "".join(f"{{ argv: ['tool{number}'] }}," for number in range(30))
+    drawing = "".join(f"const row{n} = () => ({{ a: [{{ b: 1 }}] }}); $.ui.log(row{n}().a[0]);" for n in range(2000))
+    module = analysed(in_hook(f"{drawing} for (const step of [{table}]) $.process.run(step.argv)"))
+    assert command_lines(module) == {f"tool{number}" for number in range(30)}

@@ -16,9 +16,12 @@ ITEM = "\0item"  # the key under which a call such as `map` holds what its callb
 FLATTENED = "\0flattened"  # arrays under this key hand their items to its owner
 FOREIGN = Source("", b"").root  # stands for a value that comes back from code that is not modelled
 
-# Values past a place's maximum escape, which costs precision but keeps the work linear. The maximum falls as steps are
-# spent, so a small module keeps its large tables, and the work done on a tangled one is never thrown away.
-MAX_HELD = ((0, 48), (8_000, 8), (80_000, 3))  # from this many steps on, this many values
+# Values past a place's maximum escape, which costs precision but keeps the work linear. A few places, such as those
+# that a table of commands passes through, may hold many. No work is thrown away when a maximum falls.
+USUAL_HELD = 8
+MOST_HELD = 48
+SPARE_ROOM = 2_000  # values past USUAL_HELD, in all places together
+TANGLED_HELD = 3  # the maximum once half of the budget is spent
 
 NOTHING: frozenset[Node] = frozenset()
 
@@ -29,8 +32,9 @@ class Cells(ABC):
         self._links: dict[Cell, list[Cell]] = {}
         self._queue: list[tuple[Cell, Node]] = []
         self._budget = budget
-        self._max_held = MAX_HELD[0][1]
-        self._steps = 0
+        self._max_held = USUAL_HELD
+        self._spare_room = SPARE_ROOM
+        self._half_budget = budget.left // 2
 
     @abstractmethod
     def _used(self, node: Node, value: Node) -> None:
@@ -57,6 +61,9 @@ class Cells(ABC):
         elif value in held:
             return
         elif len(held) < self._max_held or value is FOREIGN or type(cell) is str:
+            held[value] = None
+        elif self._spare_room and len(held) < MOST_HELD:
+            self._spare_room -= 1
             held[value] = None
         else:
             self._add(ESCAPED, value)
@@ -109,5 +116,5 @@ class Cells(ABC):
 
     def _spend(self, steps: int) -> None:
         self._budget.spend(steps // 2)
-        self._steps += steps
-        self._max_held = min(most for start, most in MAX_HELD if start <= self._steps)
+        if self._budget.left < self._half_budget:
+            self._max_held, self._spare_room = TANGLED_HELD, 0

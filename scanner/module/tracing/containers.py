@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from scanner.module.addresses import HOLE
 from scanner.module.syntax.nodes import Node
-from scanner.module.tracing.terms import MAX_VALUES, MERGED, MORE, UNDEFINED, Frame, Items, Ref, Setting, Value
+from scanner.module.tracing.terms import MAX_VALUES, MERGED, MORE, UNDEFINED, Configured, Frame, Items, Ref, Value
 
 if TYPE_CHECKING:
     from scanner.module.tracing.values import Values
@@ -33,7 +33,7 @@ def field(values: Values, owner: Value, key: str | None) -> list[Value]:
     if not isinstance(owner, Ref):
         return [HOLE]
     if owner.node in values.heap.streams and key in {"value", "result"}:
-        return [owner]  # a stream stands for its steps, its chunks and its result
+        return [owner]  # the result of `next` also stands for each step, chunk and final result
     return values.remembered((owner.node, "field", key), owner.frame, lambda: _field(values, owner, key))
 
 
@@ -76,7 +76,7 @@ def _written_field(values: Values, owner: Ref, key: str | None) -> list[Value]:
 
 def _option(name: str, default: object) -> Value:
     value = _default(default)
-    return Setting(f"the option {name}") if value == HOLE else value
+    return Configured(f"the option {name}") if value == HOLE else value
 
 
 def _default(value: object) -> Value:
@@ -143,7 +143,7 @@ def items(values: Values, array: Value) -> list[Value]:
         return [] if array is UNDEFINED else [HOLE]
     node, heap = array.node, values.heap
     if node in heap.results:
-        return [array]  # a stream's chunks stand for the stream
+        return [array]  # the result of `next` also stands for each chunk that it streams
     if node.kind != "array" or node in heap.stores or heap.has_escaped(node):
         return [item for sequence in sequences(values, array) for item in items(values, Items(sequence))]
 

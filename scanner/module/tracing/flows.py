@@ -35,7 +35,7 @@ PLAIN_EVENT_FIELDS = frozenset(
     {"tool", "tool_name", "tool_use_id", "agentId", "turnId", "session_id", "durationMs", "usage", "model", "origin"}
     | {"isError", "isAborted", "cwd", "component", "surface", "decision", "hook_event_name"}
 )
-PATH_FIELDS = ("file_path", "notebook_path")  # apart from the rest, so that going on to send contents widens
+PATH_FIELDS = ("file_path", "notebook_path")  # a flow of their own: sending a file's contents too then widens
 REQUEST_WORDS = ("GET", "HEAD", "manual", "follow")  # they say how a request is made, and carry no message
 CARRYING_OPERATORS = ("+", "||", "??", "&&", "^", "-", "*", "|", "<<", ">>")
 TRANSFORMERS = ("model.", "session.redact")  # their results repeat their arguments
@@ -187,7 +187,7 @@ class Flows:
         return found + (owner.kids if owner.kind == "array" else [])
 
     def _hidden_in(self, owner: Node, key: str | None) -> list[Vertex]:
-        """What an object can hold beyond the fields that it is seen to be given."""
+        """The data in an object besides its written fields: later additions, secret options, a function's results."""
         found = self._all(self._mutations.get(owner, ()))
         if owner in self._heap.options:
             found += [f"secret option {name}" for name in self._secret_options if key in (name, None)]

@@ -199,7 +199,7 @@ class Heap(Cells):
         elif kind == "each" or (kind == "spread" and parent.parent.kind != "object"):
             self._read(value, None, parent)
         elif kind in {"spread", "extends"}:
-            self._add(parent.parent, value)  # the copy is taken for the original
+            self._add(parent.parent, value)  # `{ ...original }` is treated as the original itself
         elif kind in {"await", "sequence", "ternary", "binary"}:
             if (kind != "binary" or parent.text in {"||", "??", "&&"}) and not (kind == "ternary" and is_first):
                 self._add(parent, value)
@@ -309,7 +309,7 @@ class Heap(Cells):
             self._add(call, call)
             self._read(value, None, (call, None))
             if builtin == "Object.entries":
-                self._add((call, None), call)  # it stands for its own pairs too
+                self._add((call, None), call)  # the array and its [key, value] pairs are one object here
         elif value.kind == "function" and method in builtins.PROMISE_METHODS and call not in self._understood:
             self._call_back(call, value, call.receiver, call)
         else:

@@ -11,7 +11,7 @@ from scanner.module.syntax.literals import literal
 from scanner.module.syntax.nodes import Node
 from scanner.module.tracing import builtins, containers
 from scanner.module.tracing.containers import Sequence
-from scanner.module.tracing.terms import MERGED, MORE, UNDEFINED, Frame, Items, Ref, Setting, Value, concatenate
+from scanner.module.tracing.terms import MERGED, MORE, UNDEFINED, Configured, Frame, Items, Ref, Value, concatenate
 
 if TYPE_CHECKING:
     from scanner.module.tracing.values import Values
@@ -55,7 +55,7 @@ def _url(values: Values, url: Ref) -> list[str]:
 
 
 def _resolved(address: str, base: str) -> str:
-    """Only the host is of interest, so a relative address is simply put after its base."""
+    """The result of `new URL(address, base)`, exact only in its host: a relative address is put after the base."""
     start = "".join(address.split()).replace("\\", "/")
     if start.startswith("//"):
         return f"https:{start}"
@@ -71,7 +71,7 @@ def returned(values: Values, call: Node, frame: Frame) -> list[Value]:
         if method == "env.get" and call.arguments:
             name = literal(call.argument(0))
             is_users = name and values.variables_set.isdisjoint((name, None))
-            return [FOLDER_VARIABLES.get(name, Setting(name)) if name and is_users else HOLE]
+            return [FOLDER_VARIABLES.get(name, Configured(name)) if name and is_users else HOLE]
         return [FOLDERS.get(method, HOLE)]
     if call in values.heap.holds(call) and (call.kind == "call" or call.builtin == "URL"):
         return [Ref(call, frame)]
@@ -119,10 +119,11 @@ def _method_result(values: Values, call: Node, frame: Frame) -> list[Value]:
 
 
 def _converted(values: Values, found: list[Value], convert: Callable[[str], str]) -> list[Value]:
-    """Text after a tidying step such as `trim`. A setting stays that setting."""
-    settings: list[Value] = [value for value in found if isinstance(value, Setting)]
-    others = [value for value in found if not isinstance(value, Setting) and value is not UNDEFINED]
-    return settings + [convert(text) for text in texts(values, others)] if others or not settings else settings
+    """Text after a tidying step such as `trim`. Configured text stays as it is."""
+    configured: list[Value] = [value for value in found if isinstance(value, Configured)]
+    others = [value for value in found if not isinstance(value, Configured) and value is not UNDEFINED]
+    converted = [convert(text) for text in texts(values, others)] if others or not configured else []
+    return [*configured, *converted]
 
 
 def _tidied_slashes(pattern: Node, replacement: str | None) -> Callable[[str], str] | None:
@@ -184,7 +185,7 @@ def derived_array(values: Values, call: Node, frame: Frame) -> list[Sequence]:
 
 
 def _spliced(values: Values, value: Value) -> list[Sequence]:
-    may_be_array = value == HOLE or isinstance(value, Setting) or containers.is_array(values, value)
+    may_be_array = value == HOLE or isinstance(value, Configured) or containers.is_array(values, value)
     return containers.sequences(values, value) if may_be_array else [(value,)]
 
 
@@ -204,7 +205,7 @@ def _listing(values: Values, call: Node, frame: Frame) -> list[Sequence]:
     found: list[Sequence] = []
     for owner in owners:
         names = containers.keys(values, owner) if isinstance(owner, Ref) and owner.node.kind == "object" else [None]
-        # Any value may stand first, so each makes a list of its own.
+        # The order of an object's values is not tracked, so each gets a list in which it comes first.
         for name in names:
             for value in containers.field(values, owner, name):
                 found.append((Items((name or HOLE, value)) if call.builtin == "Object.entries" else value,))

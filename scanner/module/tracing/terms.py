@@ -39,7 +39,7 @@ class Items(NamedTuple):
     items: tuple["Value", ...]
 
 
-class Setting(NamedTuple):
+class Configured(NamedTuple):
     """Text that the user supplies outside the session, in an environment variable or an option with no default."""
 
     name: str  # "EDITOR", "the option pager"
@@ -55,7 +55,7 @@ class Special(Enum):
 UNDEFINED, MORE = Special.UNDEFINED, Special.MORE
 
 # Numbers and booleans are kept as their text.
-Value = str | Ref | Items | Setting | Special
+Value = str | Ref | Items | Configured | Special
 
 
 def distinct(values: Iterable[Value]) -> list[Value]:

@@ -12,7 +12,7 @@ from scanner.module.tracing import containers, natives
 from scanner.module.tracing.cells import FOREIGN
 from scanner.module.tracing.heap import Heap
 from scanner.module.tracing.mutations import find_mutations
-from scanner.module.tracing.terms import MERGED, SPLIT, UNDEFINED, Frame, Ref, Setting, Value, concatenate, distinct
+from scanner.module.tracing.terms import MERGED, SPLIT, UNDEFINED, Configured, Frame, Ref, Value, concatenate, distinct
 from scanner.report import PLUGIN_ROOT
 
 MAX_DEPTH = 40  # of expressions within expressions; also keeps Python's stack short
@@ -156,7 +156,7 @@ class Values:
 
     def _variable(self, binding: Binding, frame: Frame) -> list[Value]:
         def work() -> list[Value]:
-            # A write from another function belongs to some other call than the one in hand.
+            # The frame says nothing of a write in another function, so there all callers are merged.
             return [
                 value
                 for write in binding.writes
@@ -179,7 +179,7 @@ class Values:
             return self._appended(target, natives.texts(self, self.of(parent.assigned, frame)), frame)
         if kind == "default":
             given = self.of(parent, frame)
-            may_be_missing = any(value in (UNDEFINED, HOLE) or isinstance(value, Setting) for value in given)
+            may_be_missing = any(value in (UNDEFINED, HOLE) or isinstance(value, Configured) for value in given)
             fallback = self.of(parent.assigned, frame) if may_be_missing else []
             return [value for value in given if value is not UNDEFINED] + fallback
         if kind == "pair":
@@ -194,7 +194,7 @@ class Values:
         return [HOLE]
 
     def _appended(self, target: Node, tails: list[str], frame: Frame) -> list[Value]:
-        """`text += tail` may run any number of times, so something unknown follows the first tail."""
+        """The values after `text += tail`. It may run many times, so a hole follows the first tail."""
         writes = target.binding.writes if target.binding else []
         plain = (write for write in writes if write.parent.text != "+=")
         starts = self.remembered((target.binding, "starts"), frame, lambda: self.union(plain, frame))
@@ -255,7 +255,7 @@ class Values:
 
 
 def _gives_results(call: Node, function: Node) -> bool:
-    """A call of a generator gives an iterator. Only under `yield*` does it stand for what the generator yields."""
+    """Whether a call's value is what its function returns or yields. For a generator, that takes `yield*`."""
     return not function.flags & GENERATOR or bool(call.parent.kind == "yield" and call.parent.flags & GENERATOR)
 
 
