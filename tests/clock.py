@@ -5,6 +5,7 @@ from datetime import timedelta
 import pytest
 from django.utils import timezone
 
+from governance.installation import Installation
 from governance.jobs import queue
 from governance.tasks import read_clock
 
@@ -26,8 +27,10 @@ class ServerClock:
 
 
 @pytest.fixture
-def clock(monkeypatch):
+def clock(db, monkeypatch):
     """Moves `timezone.now`, including where a model's field has it as its default."""
+    # The test database was made a while ago, and no job has read the clock since: that would count as a jump.
+    Installation.objects.update(clock_read_at=timezone.now())
     clock, real = ServerClock(), timezone.datetime
 
     class Moved:

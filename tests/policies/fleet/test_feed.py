@@ -5,6 +5,7 @@ from datetime import timedelta
 import pytest
 from django.db import connection, transaction
 from django.db.models import F
+from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
 
 from agent.protocol.report import VERDICTS, clean_receipt
@@ -23,7 +24,7 @@ pytestmark = pytest.mark.django_db
 
 
 @pytest.fixture
-def told():
+def told(clock):
     """`told()` runs the jobs, and returns the deliveries since the last call, as events and numbers of hosts."""
     subscriptions.add(CLI, {"name": "siem", "url": "https://siem.example.com/", "events": "host.*"})
 
@@ -53,7 +54,9 @@ def test_each_verdict_is_one_event_however_often_it_is_reported(api, auditor):
 
 def test_a_receipt_without_records_costs_no_query_of_its_own(django_assert_num_queries):
     batch = [(FakeHost().host.pk, clean_receipt({"overrides": ["A drop-in."]})) for _ in range(5)]
-    with django_assert_num_queries(3):  # the one statement, between a savepoint and its release
+    with CaptureQueriesContext(connection) as for_one:
+        store_receipts(batch[:1])
+    with django_assert_num_queries(len(for_one)):
         store_receipts(batch)
 
 
