@@ -14,7 +14,8 @@ from django.urls import path, re_path, reverse
 from governance.accounts.roles import ADMINS
 from governance.console.base import Action, BadgeColumn, ConsoleView, FormPage, ListPage, Page, Table, TimeColumn
 from governance.console.labels import badge
-from governance.errors import Refused
+from governance.errors import Conflict, Refused
+from governance.write_lock import exclusive
 from policies.bundles import exports, guards
 from policies.bundles.rollout import hosts_in_rollout
 from policies.fleet.status import count_by_status
@@ -172,7 +173,12 @@ def posted_base(request: HttpRequest) -> int | None:
 class RollOut(OfGroup, Action):
     def perform(self) -> str:
         percent = posted_number(self.request, "percent")
-        revisions.roll_out(self.actor, self.group, percent, posted_base(self.request))
+        with exclusive():
+            present = self.group.rollout_percent
+            has_changed = self.request.POST.get("seen_percent", str(present)) != str(present)
+            if self.group.candidate and has_changed and percent != present:
+                raise Conflict(f"Not done, because of a conflict: someone else has set the rollout to {present}%.")
+            revisions.roll_out(self.actor, self.group, percent, posted_base(self.request))
         messages.success(self.request, f"The revision now goes to {percent}% of {self.group}.")
         return self.group.get_absolute_url()
 

@@ -1,3 +1,4 @@
+from dataclasses import replace
 from html.parser import HTMLParser
 
 import pytest
@@ -5,7 +6,9 @@ import pytest
 from governance.audit.log import CLI
 from marketplace.marketplaces.marketplaces import create_marketplace
 from policies.console.policy_form import rearranged
+from policies.groups import revisions
 from policies.models import HostGroup, PolicyRevision
+from tests.forms import form_in, open_form
 from tests.marketplace.reviewing import approved
 from tests.policies.publishing import delivered, draft, exception, make_host, publish, saw
 
@@ -161,3 +164,14 @@ def test_a_rollback_that_promotes_a_mod_again_says_so(browser):
 
     html = browser.get(HostGroup.default().get_absolute_url()).content.decode()
     assert "It promotes audit@approved again, above your deny rules." in html
+
+
+@pytest.mark.parametrize("button", ["Change", "Roll out to all"])
+def test_a_stale_page_does_not_widen_a_rollout_that_someone_has_narrowed(console, admin, button):
+    group = HostGroup.default()
+    revisions.publish(CLI, revisions.draft(CLI, group, replace(group.policy, blocked=["notes"])), percent=50)
+    form = open_form(console(admin), group.get_absolute_url(), button)
+    revisions.roll_out(CLI, group, 5)
+    refused = form.send(button)
+    assert "someone else has set the rollout to 5%" in refused.text and HostGroup.default().rollout_percent == 5
+    assert "now goes to 20%" in form_in(refused, "Change").send(percent="20").text
