@@ -29,6 +29,11 @@ _FIND_HOLDER = """
     WHERE locktype = 'advisory' AND granted AND datname = current_database()
         AND (classid::bigint << 32 | objid::bigint) = %s
 """
+_FIND_WAITER = """
+    SELECT 1 FROM pg_locks JOIN pg_database ON pg_database.oid = database
+    WHERE locktype = 'advisory' AND NOT granted AND datname = current_database()
+        AND (classid::bigint << 32 | objid::bigint) = %s
+"""
 
 _thread = threading.local()
 
@@ -86,6 +91,16 @@ def holder() -> Holder | None:
         if not (name := Path(file.name).read_text()) or _try(file, seconds=0):
             return None
         return Holder(name, max(time.time() - os.fstat(file.fileno()).st_mtime, 0))
+
+
+def has_waiter() -> bool:
+    """For the lock's holder: whether another change waits for it."""
+    if connection.vendor == "postgresql":
+        with connection.cursor() as cursor:
+            cursor.execute(_FIND_WAITER, [_KEY])
+            return bool(cursor.fetchall())
+    with _open("turn") as turn:
+        return not _try(turn, seconds=0)
 
 
 def stuck_holder() -> Holder | None:

@@ -1,8 +1,10 @@
 """Makes the installation match a file: all of it or none, through the same services as the console."""
 
 import json
+import math
+import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +15,7 @@ from agent.settings.plugin_ids import split_id
 from governance.api.errors import messages_by_field
 from governance.audit.log import Actor
 from governance.errors import Refused
-from governance.write_lock import exclusive
+from governance.write_lock import exclusive, has_waiter
 from marketplace.catalog.changes import changing_catalogs
 from marketplace.marketplaces import marketplaces
 from marketplace.marketplaces.rules import RULE_FIELDS, set_rules
@@ -36,6 +38,15 @@ MAX_ERRORS = 20
 APPLIED = "Applied from "
 
 
+# A run is one transaction, so it can let a waiting change in only by rolling back and starting again.
+PATIENCE_SECONDS = 0.5
+MAX_RESTARTS = 10
+
+
+class _GaveWay(Exception):
+    """The run has held the write lock for a while, and another change waits for it."""
+
+
 class Application:
     """One run of `modgate apply`. `report` says what changed, and `changes` how many things did."""
 
@@ -53,14 +64,23 @@ class Application:
         self.accept_names, self.replace_rollout = accept_names, replace_rollout
         self.report: list[str] = []
         self.changes = 0
+        self._give_way_at = math.inf
 
     def run(self, *, dry_run: bool = False) -> None:
         """A dry run does everything and rolls back, so it fails exactly where the real one would."""
+        for restarts_left in range(MAX_RESTARTS, -1, -1):
+            self.report, self.changes, self._give_way_at = [], 0, math.inf
+            with suppress(_GaveWay):
+                return self._run(dry_run, PATIENCE_SECONDS if restarts_left else math.inf)
+        return None
+
+    def _run(self, dry_run: bool, patience: float) -> None:
         layout = Layout(data=self.file.data)
         with self._entry(""):
             layout.is_valid(raise_exception=True)
         wanted = layout.validated_data
         with exclusive():
+            self._give_way_at = time.monotonic() + patience
             with changing_catalogs():
                 if "sources" in wanted:
                     self._sources(wanted["sources"])
@@ -78,7 +98,9 @@ class Application:
 
     @contextmanager
     def _entry(self, address: str) -> Iterator[None]:
-        """Adds the file's name and line to any error raised inside."""
+        """Adds the file's name and line to any error raised inside. Between two entries, the run may give way."""
+        if time.monotonic() >= self._give_way_at and has_waiter():
+            raise _GaveWay
         try:
             yield
         except ValidationError as error:

@@ -32,6 +32,19 @@ def stop(*_):
 groups.create_group = stop
 call_command("apply", "stuck.yaml")
 """
+APPLY_SLOWLY = """
+import django, os, time
+os.environ["DJANGO_SETTINGS_MODULE"] = "governance.settings"
+django.setup()
+from django.core.management import call_command
+from policies.groups import groups
+def slowly(*arguments, create=groups.create_group, **options):
+    print("held", flush=True)
+    time.sleep(0.3)
+    return create(*arguments, **options)
+groups.create_group = slowly
+call_command("apply", "long.yaml")
+"""
 
 
 @pytest.fixture(scope="module")
@@ -194,3 +207,17 @@ def test_on_sqlite_a_stopped_holder_is_named_and_hosts_are_still_served(service)
         assert f"process {holder.pid}" in service.request("/metrics").data.decode()
     service.revoke(release)
     assert service.request("/readyz").json()["status"] == "ok"
+
+
+@pytest.mark.parametrize("installation", ["service", "cluster"])
+def test_a_long_apply_lets_a_revocation_through_and_still_applies_all(installation, request):
+    service = request.getfixturevalue(installation)
+    release = service.release("between", mod_files("between"))
+    (service.folder / "long.yaml").write_text(json.dumps({"groups": [{"name": f"long-{n}"} for n in range(15)]}))
+    command = [sys.executable, "-c", APPLY_SLOWLY]
+    with subprocess.Popen(command, env=service.environment, cwd=service.folder, stdout=subprocess.PIPE) as apply:
+        assert apply.stdout.readline() == b"held\n"
+        service.revoke(release)
+        assert not service.find("groups/?q=long-")
+        apply.communicate()
+    assert (apply.returncode, len(service.find("groups/?q=long-"))) == (0, 15)
