@@ -8,7 +8,7 @@ from django.utils import timezone
 
 from agent.protocol.report import Record
 from governance.installation import Installation
-from policies.fleet import feed
+from policies.fleet import feed, status_changes
 from policies.fleet.load_records import HostClock, store_loads
 from policies.fleet.roster import roster
 from policies.models import Host, InstalledPlugin
@@ -23,6 +23,7 @@ _UPDATE_HOSTS = """
         {columns}
     FROM {rows} AS sent WHERE old.id = sent.id
 """
+_WEAKNESSES = ("overridden", "unprotected")
 _KEPT_IF_UNKNOWN = ("last_session_at", "session_client_version", "client_version")
 
 
@@ -35,11 +36,15 @@ def store_receipts(batch: list[tuple[int, Record]]) -> None:
     rows = {host_id: _host_values(host_id, receipt, now) for host_id, receipt in batch}
     with transaction.atomic():
         # Rows are locked in the order of their ids, so that two web processes cannot deadlock.
-        list(Host.with_deleted.filter(pk__in=rows).order_by("pk").select_for_update(no_key=True).values_list("pk"))
+        hosts = Host.with_deleted.filter(pk__in=rows).order_by("pk").select_for_update(no_key=True)
+        before = hosts.values_list("pk", *_WEAKNESSES)
+        changed = [pk for pk, *flags in before if flags != [rows[pk][name] for name in _WEAKNESSES]]
         _update_hosts(list(rows.values()))
         with_records = [(pk, receipt) for pk, receipt in batch if has_records(receipt)]
         if with_records:
             _store_records(with_records)
+        if changed:  # the job that compares statuses would miss a weakness that clears before its next round
+            status_changes.note_now(changed)
 
 
 def has_records(receipt: Record) -> bool:

@@ -53,15 +53,19 @@ def note_changes(clock: Clock) -> None:
         with transaction.atomic():
             # A host whose receipt is being stored is left for the next round, so that the two cannot deadlock.
             free = Host.objects.filter(pk__in=ids).select_for_update(skip_locked=True, no_key=True).order_by()
-            rows = hosts.filter(pk__in=list(free.values_list("pk", flat=True)))
-            fields = ("pk", "name", "group__name", "status", "noted_status", "behind_since", "overrides", "gaps")
-            _note(list(rows.values(*fields, "error")))
+            _note(hosts.filter(pk__in=list(free.values_list("pk", flat=True))))
 
 
-def _note(hosts: list[dict[str, Any]]) -> None:
+def note_now(host_ids: list[int]) -> None:
+    """The same for these hosts, whose rows the caller has locked."""
+    _note(with_status(Host.objects.active().filter(pk__in=host_ids)))
+
+
+def _note(hosts: QuerySet[Any]) -> None:
+    fields = ("pk", "name", "group__name", "status", "noted_status", "behind_since", "overrides", "gaps", "error")
     now, events = timezone.now(), []
     newly_behind, by_status = [], defaultdict(list)
-    for host in hosts:
+    for host in hosts.values(*fields):
         status, previous, since = host["status"], host["noted_status"], host["behind_since"]
         if status == Status.BEHIND and previous not in ("", status):
             if since is None:

@@ -74,6 +74,15 @@ def test_a_new_bundle_is_no_news_but_a_host_that_stays_behind_is(told, clock):
     assert told() == []
 
 
+def test_a_weakness_that_clears_before_the_next_comparison_is_in_the_feed(told):
+    laptop = FakeHost().confirm()
+    told()
+    laptop.confirm(gaps=[{"kind": "guard-absent", "cause": "No guard ran.", "remedy": "Look."}]).confirm()
+    assert told() == [("host.current", 1), ("host.unprotected", 1)]
+    *_, weak, well = FleetEvent.objects.all()
+    assert (weak.data["causes"], well.data["previous"]) == (["No guard ran."], "unprotected")
+
+
 def test_many_hosts_share_a_delivery(told, monkeypatch):
     monkeypatch.setattr(status_changes, "HOSTS_PER_WEBHOOK", 3)
     hosts = [FakeHost().confirm() for _ in range(5)]
