@@ -13,8 +13,8 @@ REFILLS = 8
 
 # Past these, the module is still `ok`, but any change to its code widens, unless that code only draws.
 OBJECTS_OF_A_WRITE = 24
-SLICE_STEPS = 25_000
-SLICE_VERTICES = 30_000
+SLICE_STEPS = 60_000
+SLICE_VERTICES = 60_000
 USES = 2_000
 
 

@@ -48,7 +48,7 @@ class CallRules(ExpressionRules):
                 needs.append((vertex.subject[1], vertex.path))
         self.vertices.budget.spend(len(queue) // 4)
         self._asking.remove(function)
-        found = self._needs[function, path] = sorted(set(needs), key=lambda need: (need[0], spelled(need[1])))
+        found = self._needs[function, path] = sorted(needs, key=lambda need: (need[0], spelled(need[1])))
         return found
 
     def _call(self, vertex: Vertex) -> Built:
