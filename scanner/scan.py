@@ -159,6 +159,7 @@ class _Scan:
         self.uses += module.uses
         survey.capabilities += module.capabilities
         survey.problems += module.problems
+        survey.module_comments.update(module.comments)
         survey.module_files.update(module.files, [entry])
         if module.commands:
             from scanner.parts import module_commands

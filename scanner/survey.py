@@ -1,5 +1,6 @@
 """The state of one scan: the plugin's files, and what has been learnt about them so far."""
 
+from collections.abc import Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -28,6 +29,7 @@ class Survey:
         self.problems: list[Problem] = []
         self.commands: list[tuple[Command, Place]] = []  # all that the plugin is seen to run
         self.module_files: set[str] = set()
+        self.module_comments: dict[str, Sequence[tuple[int, int]]] = {}  # byte ranges, by file
         self.instruction_files: set[str] = set()
         self.script_files: set[str] = set()
         self.searched_scripts: set[str] = set()  # those of them that are not shell, whose text the rules search

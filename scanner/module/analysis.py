@@ -47,6 +47,7 @@ def analyse_module(files: Tree, entry: str, manifest: Mapping[str, Any], with_us
         problems=tuple(sorted(set(problems), key=lambda problem: (problem.file, problem.line, problem.message))),
         commands=tuple(listing.commands.values()),
         files=tuple(graph.sources),
+        comments={path: source.comments for path, source in graph.sources.items()},
         uses=uses,
     )
 

@@ -1,5 +1,6 @@
 """What the analysis of a module hands to the rest of the scanner."""
 
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from scanner.report import Capability, Env, Problem, Use
@@ -24,4 +25,5 @@ class Module(NamedTuple):
     problems: tuple[Problem, ...] = ()
     commands: tuple[Command, ...] = ()
     files: tuple[str, ...] = ()  # the code files that the client loads, entry first
+    comments: Mapping[str, Sequence[tuple[int, int]]] = {}  # by file, the byte ranges of most of its comments
     uses: tuple[Use, ...] = ()

@@ -76,7 +76,7 @@ def _mentioned(survey: Survey, idle: set[str]) -> set[str]:
             by_key.setdefault(key, []).append(path)
     # Hook files and manifests name the module without running it; what they do run is in `_named`.
     silent = (survey.described - survey.instruction_files - {".mcp.json", ".lsp.json"}) | (idle - survey.module_files)
-    sources = [(path, data) for path, data in survey.texts.items() if path not in silent]
+    sources = [(path, _without_comments(survey, path)) for path in survey.texts if path not in silent]
     sources.append(("", " ".join(_named(survey)).encode(errors="replace")))
     found: set[str] = set()
     has_scripts = any(_is_script(path, data) for path, data in sources if path not in survey.module_files)
@@ -102,6 +102,15 @@ def _mentioned(survey: Survey, idle: set[str]) -> set[str]:
                 found.add(path)
                 sources.append((path, survey.texts.get(path, b"")))
     return found
+
+
+def _without_comments(survey: Survey, path: str) -> bytes:
+    """A file's text. A module's comments are left out, since "see tests/mod.test.ts" there runs nothing."""
+    data, kept, start = survey.texts[path], [], 0
+    for comment_start, comment_end in sorted(survey.module_comments.get(path, ())):
+        kept.append(data[start:comment_start])
+        start = comment_end
+    return b" ".join([*kept, data[start:]])
 
 
 def _is_script(path: str, data: bytes) -> bool:

@@ -154,6 +154,11 @@ HARMLESS = {
         mod("await $.fs.read(`${$.plugin.root}/mod.txt`)"),
         {"tests/mod.test.ts": "import '../hooks/mod'"},
     ),
+    "a label changes in a module whose comment names its test": (
+        mod("$.fs.read(`${$.plugin.root}/a`); $.ui.log('a') // See tests/mod.test.ts.")
+        | {"tests/mod.test.ts": "import '../hooks/mod'"},
+        mod("$.fs.read(`${$.plugin.root}/a`); $.ui.log('b') // See tests/mod.test.ts."),
+    ),
     "a script is saved with CRLF": (RUN, {"run.sh": "ls\r\n"}),
     "a skill is rewrapped": (skill(body="Say\nhello."), skill(body="Say hello.")),
     "a git query changes its format": (run("'git'", "'status'"), run("'git'", "'status'", "'--short'")),

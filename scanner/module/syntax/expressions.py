@@ -26,6 +26,10 @@ def drop(lower: Lowering, syntax: Syntax, parent: Node, scope: Scope) -> None:
     return None
 
 
+def comment(lower: Lowering, syntax: Syntax, parent: Node, scope: Scope) -> None:
+    lower.source.comments.append(syntax.byte_range)
+
+
 def empty(lower: Lowering, syntax: Syntax, parent: Node, scope: Scope) -> None:
     if parent.kind not in {"program", "block", "switch_case"}:  # elsewhere it keeps what follows in its place
         Node("empty", "", parent, scope, syntax.start_byte)
@@ -210,7 +214,8 @@ def unparsed(lower: Lowering, syntax: Syntax, parent: Node, scope: Scope) -> Pen
 
 
 RULES: dict[str, Rule] = {
-    "comment hash_bang_line optional_chain type_annotation type_arguments "
+    "comment": comment,
+    "hash_bang_line optional_chain type_annotation type_arguments "
     "type_parameters type_alias_declaration interface_declaration ambient_declaration function_signature "
     "method_signature abstract_method_signature index_signature implements_clause accessibility_modifier "
     "override_modifier asserts_annotation type_predicate_annotation": drop,

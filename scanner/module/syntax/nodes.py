@@ -72,6 +72,7 @@ class Source:
         self.assignments: list[Node] = []  # `++` and `delete` too
         self.throws: list[Node] = []
         self.jumps: list[Node] = []  # each written `return`, `break` and `continue`
+        self.comments: list[tuple[int, int]] = []  # where most of them start and end
         self.tagged: list[Node] = []  # templates with a tag, which are not among the calls
         self.waits: list[Node] = []  # each `await`
         self.globals: list[Node] = []  # names that nothing declares
