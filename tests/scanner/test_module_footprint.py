@@ -145,6 +145,7 @@ def test_a_syntax_error_is_incomplete_and_the_rest_is_still_listed():
             "const a = 1; export { a as function, a as null, a as default }; export * as class from './lib.mjs'",
         ),
         ("lib.mjs", "import { null as b } from './lib.mjs'; const a = 1; export { a as null, a as default }"),
+        ("lib.ts", "const a = { b: () => { c += 1; return c }, d() { c = 0 } }; export default 1".replace(" ", "\xa0")),
         ("lib.ts", "interface A<in T, out U, in out V> {}; export default 1"),
         (
             "lib.ts",

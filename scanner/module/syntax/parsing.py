@@ -41,6 +41,7 @@ REPAIRS = (
     (rb"\bimport\s{1,9}(defer)\s{0,9}\*", b" "),
     (rb"(?<!\\)\\(u(?![0-9a-fA-F]{4}|\{[0-9a-fA-F]{1,8}\})|x(?![0-9a-fA-F]{2}))", b"_"),
     (rb"(\x00)", b"_"),
+    (rb"(\xc2\xa0)", b" "),  # a no-break space, which pasted code has, is white space
     (rb"(?<!&)(&)(?!&)", b"|"),  # an error in JSX text and attributes; anywhere else `|` parses as `&` does
 )
 

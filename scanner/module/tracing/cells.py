@@ -117,4 +117,7 @@ class Cells(ABC):
     def _spend(self, steps: int) -> None:
         self._budget.spend(steps // 2)
         if self._budget.left < self._half_budget:
-            self._max_held, self._spare_room = TANGLED_HELD, 0
+            self._hold_few()
+
+    def _hold_few(self) -> None:
+        self._max_held, self._spare_room = TANGLED_HELD, 0

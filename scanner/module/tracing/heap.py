@@ -49,6 +49,8 @@ class Heap(Cells):
     def _seed(self, footprint: Footprint) -> None:
         sources = self._sources
         is_reflective = any(source.is_reflective for source in sources)
+        if is_reflective:  # every object escapes, so holding many of them would gain little
+            self._hold_few()
         for hook in footprint.hooks:
             if hook.handler:
                 self._understood.add(hook.call.parent.parent)
