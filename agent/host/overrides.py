@@ -100,6 +100,8 @@ def _changes(key: str, ours: Any, theirs: Any) -> Iterator[tuple[str, str]]:
 def _is_stricter(key: str, ours: Any, theirs: Any) -> bool:
     if key == "requiredMinimumVersion":
         return (parse_version(theirs) or ()) >= (parse_version(ours) or ())
+    if key == "requiredMaximumVersion":
+        return () < (parse_version(theirs) or ()) <= (parse_version(ours) or ())
     return key.endswith(_LOCKS) and theirs is True
 
 

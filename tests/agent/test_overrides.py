@@ -4,6 +4,7 @@ import plistlib
 import pytest
 
 from agent.host.layout import Layout
+from agent.host.overrides import weakenings
 from agent.settings.merge import SEC_DEFAULT
 from tests.agent.stand_in import GUARD, only, write
 
@@ -70,6 +71,12 @@ def test_a_file_that_weakens_the_policy_is_named_until_it_is_gone(layout, causes
 def test_a_file_that_takes_nothing_away_is_no_override(layout, causes, name, content):
     write(layout.managed / name, content)
     assert causes() == ""
+
+
+@pytest.mark.parametrize(("theirs", "weakens"), [("2.1.380", False), ("2.1.500", True), ("any", True), (None, True)])
+def test_only_a_lower_ceiling_on_the_client_is_no_override(theirs, weakens):
+    key = "requiredMaximumVersion"
+    assert (key in weakenings({key: "2.1.400"}, {key: theirs} if theirs else {})) == weakens
 
 
 def test_a_key_that_the_client_drops_cannot_mask_an_override(layout, causes):
