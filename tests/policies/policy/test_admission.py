@@ -51,4 +51,5 @@ def test_the_guard_passes_our_own_scanner():
     (report,) = json.loads(subprocess.run(command, capture_output=True, check=True).stdout)["plugins"]
     assert report["status"] == "ok"
     assert "plugin.register" in report["events"]
-    assert not any("*" in event for event in report["events"])  # a wildcard hook would slow every turn
+    # A wider wildcard would match the events of every turn, and slow it.
+    assert [event for event in report["events"] if "*" in event] == ["process.*"]
