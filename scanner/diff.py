@@ -38,9 +38,9 @@ def diff(old: Report, new: Report) -> Diff:
     added = [_as_change(item) if _identity(item) in changed else _as_loosened(item, narrower) for item in gained]
     removed = [item for item in lost if _identity(item) not in changed]
     if new.digest != old.digest or not new.digest:
-        added += changed_uses(old.uses, new.uses, {(item.kind, item.target) for item in added})
+        added += changed_uses(old, new, {(item.kind, item.target) for item in added})
         if any(item.kind is Kind.CODE for item in old.capabilities):  # a tangled module has no uses to compare
-            added += [_as_lost_guard(item) for item in removed if item.kind is Kind.DENY]
+            added += [_as_lost_guard(item) for item in removed if item.kind in GONE]
         added += _unread(new)
     widens = any(item.kind is not Kind.CALL or item.target not in INERT_CALLS for item in added)
     return Diff(widens, _ordered(added), _ordered(removed))
@@ -55,7 +55,7 @@ def _as_change(item: Capability) -> Capability:
 
 
 def _as_lost_guard(item: Capability) -> Capability:
-    return item._replace(sentence=f"The hook on {item.target} {GONE}.")
+    return item._replace(sentence=f"The hook on {item.target} {GONE[item.kind]}.")
 
 
 def _as_loosened(item: Capability, scopes: dict[tuple[Kind, str], tuple[str, ...]]) -> Capability:

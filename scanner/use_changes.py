@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from fnmatch import fnmatchcase
 
-from scanner.report import ANYTHING, NAMES_KEPT, TARGET_INPUT, Capability, Kind, Use
+from scanner.report import ANYTHING, NAMES_KEPT, TARGET_INPUT, Capability, Kind, Report, Use
 
 SUBJECTS = {
     Kind.HOST: "The request to {}",
@@ -17,7 +17,7 @@ SUBJECTS = {
     Kind.MCP: "The call of the MCP server {}",
 }
 INPUT_NAMES = {Kind.PROGRAM: "command line", Kind.HOST: "address", Kind.READ: "path", Kind.WRITE: "path"}
-GONE = "no longer guards it"
+GONE = {Kind.DENY: "no longer guards it", Kind.REWRITE: "no longer rewrites it"}  # a rewrite may be what redacts
 OTHER_TIMES = "runs from more places, at other times or in another order"
 OTHER_REGISTRATION = "is registered under other conditions, or takes its steps in another order"
 CANDIDATES = 64
@@ -25,13 +25,14 @@ NAMES_SHOWN = 4
 SPEED_UP = 10  # a timer may be tuned to run up to this many times as often
 
 
-def changed_uses(old: Sequence[Use], new: Sequence[Use], listed: set[tuple[Kind, str]]) -> Iterator[Capability]:
+def changed_uses(old: Report, new: Report, listed: set[tuple[Kind, str]]) -> Iterator[Capability]:
     """A sentence for each use that the old release does not cover, and for each guard that has gone.
 
     `listed` holds the capabilities that the diff names already, so that a new program is not told twice.
     """
-    before, after = _Index(old), _Index(new)
-    for use in new:
+    before, after = _Index(old.uses), _Index(new.uses)
+    rewritten = {item.target for item in old.capabilities if item.kind is Kind.REWRITE}
+    for use in new.uses:
         if before.covers(use) or before.had_as_computed(use, after):
             continue
         if earlier := before.like(use):
@@ -40,9 +41,10 @@ def changed_uses(old: Sequence[Use], new: Sequence[Use], listed: set[tuple[Kind,
                 yield _told(use, change)
         elif not any((use.kind, target) in listed for target in use.target.split(" or ")):
             yield _told(use, f"is new, and runs {_occasion(use)}" if use.method else "is new")
-    for use in old:
-        if use.kind is Kind.DENY and not after.covers(use) and _has_gone(use, before, after):
-            yield _told(use, GONE)
+    for use in old.uses:
+        protects = use.kind is Kind.DENY or (use.kind is Kind.REWRITE and use.target in rewritten)
+        if protects and not after.covers(use) and _has_gone(use, before, after):
+            yield _told(use, GONE[use.kind])
 
 
 class _Index:
@@ -133,7 +135,7 @@ def _change_of_occasion(old: Use, new: Use) -> str:
     if lost := _missing(old.depends_on, new.depends_on):
         return f"no longer depends on {_listed(lost)}"
     if new.period and _is_much_faster(new, old):
-        return f"runs every {new.period / 1000:g} s in place of every {old.period / 1000:g} s"
+        return f"runs on a timer of {new.period / 1000:g} s in place of {old.period / 1000:g} s"
     if set(old.conditions) <= set(new.conditions):
         return ""
     if set(new.conditions) < set(old.conditions):
@@ -188,7 +190,7 @@ def _listed(names: Iterable[str]) -> str:
 
 
 def _told(use: Use, change: str) -> Capability:
-    scope = use.scope if change == GONE else ()
+    scope = use.scope if change in GONE.values() else ()
     if not use.method:  # a change to a hook is told once, however many alternatives its matcher has
         subject = f"The hook {_occasion(use._replace(scope=scope))}"
     elif use.kind is Kind.PROGRAM:

@@ -10,7 +10,8 @@ from scanner.scan import scan
 from tests.scanner.plugins import MANIFEST, hook, mod, report, skill, tree
 
 # Model-labelled updates: whether each widens, and what a reviewer should be told.
-UPDATES = [json.loads(line) for line in (Path(__file__).parent / "cases/updates.jsonl").read_bytes().splitlines()]
+CASES = Path(__file__).with_name("cases")
+UPDATES = [json.loads(line) for name in ("updates.jsonl", "uses.jsonl") for line in (CASES / name).open("rb")]
 RUN = hook('bash "${CLAUDE_PLUGIN_ROOT}/run.sh"') | {"run.sh": "ls\n"}
 TOAST = mod("$.ui.toast('Hello'); return next(e)")
 FETCH = "await $.http.fetch('https://a.example.com')"

@@ -419,7 +419,7 @@ SENTENCES = {
     "each turn deploys": "The call of `git push` now also runs on turn.complete.",
     "the folder is dropped": "The call of `git push` has no `cwd` any more.",
     "the timer is never cancelled": "The call of `make warm` no longer depends on the option loud.",
-    "a poll becomes a flood": "The request to ci.example.com runs every 0.05 s in place of every 300 s.",
+    "a poll becomes a flood": "The request to ci.example.com runs on a timer of 0.05 s in place of 300 s.",
     "a rule is dropped": "The hook on tool.call has other rules or answers than before.",
     "the guard leaves a tool out": "The hook on tool.call (tool=PowerShell) no longer guards it.",
 }

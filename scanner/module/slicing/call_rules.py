@@ -99,7 +99,7 @@ class CallRules(ExpressionRules):
         elif not method.startswith(("store.", "state.", "clock.")):
             key = f"`{path[0]}` in the result" if path and isinstance(path[0], str) else "the result"
             vertex.origin = Origin(f"{key if path else 'the whole result'} of {method}", not known or bool(known.data))
-        only_shows = method.startswith(("ui.", "clock.")) and method != "ui.ask"
+        only_shows = method.startswith(("ui.", "clock.")) and method not in {"ui.ask", "clock.sleep"}
         found = [] if only_shows else self._all(call.arguments, frame)
         found += self._shelved(call, () if method.startswith(("fs.", "state.")) else path, frame)
         return f"engine {method!r}{spelled(path)} {identity(call, path)}", found + self._changes(call, path, frame)

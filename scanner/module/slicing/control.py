@@ -14,6 +14,7 @@ LOOPS = frozenset({"loop", "for_statement", "while_statement", "do_statement"})
 SEQUENCES = frozenset({"program", "block", "switch_case", "switch_default", "sequence", "variables"})
 # Code calls these for the error that they may throw, when it drops their result.
 CHECKS = frozenset({"fs.read", "fs.stat", "fs.list", "ui.ask", "JSON.parse", "URL", "Promise.reject"})
+WAITS = frozenset({"Promise", "clock.sleep"})  # the code after them runs later, or never
 NEVER_FAIL = ("ui.", "clock.")
 
 
@@ -94,7 +95,7 @@ class Control:
                 self._leave(jump)
             for call in source.calls:
                 name = self._engine_calls.get(call) or call.builtin
-                if name == "Promise" or (name in CHECKS and _is_dropped(call)):  # a promise may never settle
+                if name in WAITS or (name in CHECKS and _is_dropped(call)):
                     failing.append(call)
                 elif name in CHECKS or (call in self._engine_calls and not name.startswith(NEVER_FAIL)):
                     self._fail(call, only_if_caught=True)

@@ -43,6 +43,8 @@ class ExpressionRules(StepRules):
             if path[:1] == (RESULT,):
                 return SAME, [self.value(node, path[1:])]
         key, rest = (path[0], path[1:]) if path else (None, ())
+        if isinstance(key, str) and _is_derived_enum_member(node, key):
+            return f"enum{spelled(path)}", [self.value(node, (), frame)]
         found: list[Term] = []
         for kid in node.members(key if isinstance(key, str) else None):
             if kid.kind in {"spread", "extends"}:
@@ -94,6 +96,12 @@ class ExpressionRules(StepRules):
         if kind == "regex":
             found += self._changes(node, (), frame)
         return label if stops_here(path) else label + spelled(path), found
+
+
+def _is_derived_enum_member(node: Node, key: str) -> bool:
+    """Whether other members decide its value, as for `B` and `C` in `enum E { A = 1, B, C = A | B }`."""
+    member = node.field(key) if node.parent.kind == "declarator" and node.parent.text == "enum" else None
+    return member is not None and member.kind not in {"string", "constant"}
 
 
 def identity(node: Node, path: Path) -> str:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from scanner.module.syntax.nodes import ARROW, TARGET, Node, Source
+from scanner.module.syntax.nodes import ARROW, TARGET, Binding, Node, Source
 
 MAX_PROPS = 64
 PRIMITIVES = frozenset({"string", "constant", "template", "unary", "update", "keys"})
@@ -45,6 +45,13 @@ def is_event_prop(pair: Node) -> bool:
 def element_names(prop: Node) -> list[Node]:
     """The props beside an `onPress` that say which button it is. A label is not among them, so it is free to change."""
     return [other for other in prop.parent.kids[:MAX_PROPS] if other.kind == "pair" and other.key in {"key", "id"}]
+
+
+def holder_variable(node: Node) -> Binding | None:
+    """The variable whose first value a node is a part of."""
+    while node.kind not in {"declarator", "function", "class"} and node.parent is not node:
+        node = node.parent
+    return node.target.binding if node.kind == "declarator" else None
 
 
 def method_names(source: Source) -> Iterator[str | None]:

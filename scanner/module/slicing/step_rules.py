@@ -178,6 +178,9 @@ class StepRules(ABC):
         elif node.kind != "throw":  # a `return` in a try is not reached if the try fails first
             tries = (above for above in _between(node, within) if above.kind == "try_statement")
             found += [exit for above in tries for exit in self._exits(self.control.caught[above], above, frame)]
+        for above in _between(node, within):  # a jump in a `finally` cancels this one
+            if above.kind == "try_statement" and above.last.kind == "finally_clause" and node.start < above.last.start:
+                found += self._exits(self.control.exits[above.last], above.last, frame)
         return f"exit {node.kind}", found
 
     def _outcome(self, vertex: Vertex) -> Built:
@@ -261,9 +264,22 @@ class StepRules(ABC):
 
 
 def _handling(call: Node) -> str:
-    """Whether code waits for a call, and whether it catches its failure: `await check()`, `check().catch(ignore)`."""
-    holder = call.parent
-    return holder.text if holder.kind == "member" else "awaited" if holder.kind in {"await", "return"} else "started"
+    """Whether code waits for a call, and whether it catches its failure.
+
+    `await check()`, `check().catch(ignore)` and `await Promise.race([check(), pause])` all differ.
+    """
+    steps, node = [], call
+    while True:
+        holder = node.parent
+        if holder.kind == "member":
+            steps.append(holder.text)
+        elif holder.kind == "call" and holder.builtin.startswith("Promise."):
+            steps.append(holder.builtin)
+        elif holder.kind not in {"array", "spread", "ternary", "binary"} and not (
+            holder.kind == "call" and node is holder.callee
+        ):
+            return " ".join([*steps, "awaited" if holder.kind in {"await", "return"} else "started"])
+        node = holder
 
 
 def _between(node: Node, within: Node | None) -> Iterable[Node]:

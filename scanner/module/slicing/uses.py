@@ -14,6 +14,8 @@ from scanner.module.powers import Act, Decision
 from scanner.module.slicing.dependencies import Dependencies
 from scanner.module.slicing.paths import SURFACE, Path
 from scanner.module.slicing.routes import Route, Routes
+from scanner.module.slicing.sequence import Sequence, comes_after
+from scanner.module.slicing.shapes import holder_variable
 from scanner.module.slicing.vertices import SAME, Term, Vertex, digest_of
 from scanner.module.syntax.literals import number
 from scanner.module.syntax.nodes import Node
@@ -22,7 +24,7 @@ from scanner.report import NAMES_KEPT, TARGET_INPUT, Kind, Use
 
 PROGRAM_SETTINGS = ("cwd", "env", "stdin", "input", "argument 2")  # with these, even a git query can do more
 SHOWN_LITERAL = re.compile(r"'[\w ./~-]{0,24}'|true|false|\d{1,9}")
-PLAIN_VERBS = ("'GET'", "'HEAD'", "'POST'")
+TIMERS = ("clock.every", "clock.after")
 TARGETS_SHOWN = 3
 MAX_PARTS = 32  # more conditions or fields than this are compared as one, which keeps a use small
 # Anyone can have an address on these, so the path says who receives or serves the data.
@@ -42,15 +44,22 @@ class Uses:
         self._dependencies = dependencies
         self._vertices = dependencies.vertices
         self._routes = Routes(dependencies)
+        self._sequence = Sequence(dependencies.vertices.budget)
         self._found: list[Use] = []
         self._counts: Counter[Use] = Counter()
         self._hooks_before: dict[Hook, int] = {}
 
     def list_all(self, acts: dict[Node, list[Act]], decisions: list[Decision]) -> tuple[Use, ...]:
         self._count_hooks_before(decisions)
-        for call, known in acts.items():
-            for route in self._routes.to(call):
-                self._add_call(call, route, [act for act in known if _is_on(route, act)] or known)
+        ways = [
+            (call, route, [act for act in known if _is_on(route, act)] or known)
+            for call, known in acts.items()
+            for route in self._routes.to(call)
+        ]
+        for _, route, known in ways:
+            self._sequence.note(route, (act.target for act in known if not act.only_looks))
+        for call, route, known in ways:
+            self._add_call(call, route, known)
         for decision in decisions:
             self._add_decision(decision)
         return tuple(self._found)
@@ -86,7 +95,9 @@ class Uses:
     def _fixed_target(self, act: Act, inputs: Inputs) -> str:
         """A request may move to another path on its host, unless it destroys or carries anything of the user's."""
         if act.kind is Kind.HOST and act.target not in SHARED_HOSTS and host_of(act.fixed):
-            is_plain = self._vertices.digest(inputs.get("method", "'GET'")).upper() in PLAIN_VERBS
+            verb = self._vertices.digest(inputs.get("method", "'GET'")).upper()
+            # A POST with no body is an order, and its path says which.
+            is_plain = verb in ("'GET'", "'HEAD'") or (verb == "'POST'" and "body" in inputs)
             origins = self._vertices.origins(self._vertices.marks(inputs.values()))
             is_readable = inputs.keys() <= {TARGET_INPUT, "method", "headers", "body"}
             if is_plain and is_readable and "?" not in act.fixed and not any(o.is_sensitive for o in origins):
@@ -129,7 +140,7 @@ class Uses:
                 continue
             routes = (route for route in self._routes.into(function) if route.hook is hook)
             frame = next((route.frame for route in routes), None)
-            passed_on = [call for next_ in function.parameters[2:3] for call in self._values.heap.next_calls[next_]]
+            passed_on = self._next_calls(function)
             answers: list[Term] = [dependencies.outcome(function, part, frame) for part in parts]
             inputs[name] = dependencies.together(answers + [dependencies.step(call, frame) for call in passed_on])
         for route in self._routes.to(hook.call):
@@ -146,11 +157,15 @@ class Uses:
             circumstances.append(self._dependencies.value(hook.matcher))
         if hook and hook.pattern == "ui.render" and all(site.kind != "pair" for site in route.sites):
             circumstances.append(self._pane_openings)  # it runs whenever a pane is drawn, with no button in between
+        if hook and hook.function and method:
+            circumstances += ["after next"] * any(comes_after(route, call) for call in self._next_calls(hook.function))
+        circumstances += self._placements(route)
+        earlier = [shown(target)[:60] for target in self._sequence.before(route)]
         period = self._period(route, circumstances)
         deciding = vertices.marks([*route.conditions, *circumstances])
         given = vertices.marks(inputs.values())
         order = vertices.order(deciding | given, route.sites)
-        conditions = sorted(set(map(self._short, route.conditions)))
+        conditions = sorted(set(map(self._short, [*route.conditions, *(f"after {name}" for name in earlier)])))
         place = str(self._hooks_before[hook]) if hook else ""
         use = Use(
             kind,
@@ -163,11 +178,33 @@ class Uses:
             circumstances=digest_of(*map(vertices.digest, circumstances), order, place),
             inputs=tuple(sorted((name[:80], self._short(term)) for name, term in inputs.items())),
             period=period,
-            depends_on=self._names(deciding),
+            depends_on=(*self._names(deciding), *(f"the earlier step `{name}`" for name in earlier))[:NAMES_KEPT],
             is_given=self._names(given),
         )
         for scope in scopes:
             self._record(use._replace(scope=tuple(map(shown, scope))))
+
+    def _next_calls(self, function: Node) -> list[Node]:
+        return [call for next_ in function.parameters[2:3] for call in self._values.heap.next_calls[next_]]
+
+    def _placements(self, route: Route) -> list[Term]:
+        """The conditions under which a button that is kept in a variable is shown, as in `[isArmed && button]`."""
+        dependencies, found = self._dependencies, []
+        last = max((position for position, site in enumerate(route.sites) if site.kind == "pair"), default=-1)
+        holders = {binding for site in route.sites[: last + 1] if (binding := holder_variable(site))}
+        queue = list(holders)
+        for binding in queue:
+            given = set(dependencies.control.guards(binding.declaration))
+            for read in binding.reads:
+                guards = [guard for guard in dependencies.control.guards(read) if guard not in given]
+                if guards:
+                    found.append(dependencies.together([dependencies.condition(guard, None) for guard in guards]))
+                elif len(binding.reads) > 1:
+                    found.append(dependencies.together([]))
+                if (outer := holder_variable(read)) and outer not in holders:
+                    holders.add(outer)
+                    queue.append(outer)
+        return [dependencies.together([*found])] if any(map(self._vertices.inputs, found)) else []
 
     def _record(self, use: Use) -> None:
         # A second button that does the same is a use of its own, so that wiring "Close" to a deployment widens.
@@ -180,15 +217,14 @@ class Uses:
             raise LimitError(f"it has over {USES:,} ways to make its calls")
 
     def _period(self, route: Route, circumstances: list[Term]) -> int:
-        """The milliseconds between runs on a timer, or 0. A period that is not a fixed number joins `circumstances`."""
-        periods = []
+        """The milliseconds of the route's first fixed timer, or 0. The times of other timers join `circumstances`."""
+        first = 0
         for site in route.sites[:-1]:
-            if self._footprint.calls.get(site) == "clock.every" and (period := site.argument(0)):
-                if milliseconds := _milliseconds(self._values, period):
-                    periods.append(milliseconds)
-                else:
-                    circumstances.append(self._dependencies.value(period))
-        return min(periods, default=0)
+            if self._footprint.calls.get(site) in TIMERS and (period := site.argument(0)):
+                if not first and (first := _milliseconds(self._values, period)):
+                    continue
+                circumstances.append(self._dependencies.value(period))
+        return first
 
     def _short(self, term: Term) -> str:
         """A short literal as it is, so that a sentence can quote it, and anything else as a digest."""

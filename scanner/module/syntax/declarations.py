@@ -161,9 +161,9 @@ def enum(lower: Lowering, syntax: Syntax, parent: Node, scope: Scope) -> Pending
     lower.name(lower.text(name), declarator)
     node = lower.allocate("object", declarator, scope, body.start_byte)
     members = parts(body)
-    for member in members:
+    for position, member in enumerate(members):
         if member.type != "enum_assignment":
-            lower.keyed(member, node, scope)[0].add("enum_number")
+            lower.keyed(member, node, scope)[0].add("enum_number", str(position))
     return iter([member for member in members if member.type == "enum_assignment"]), node, scope
 
 

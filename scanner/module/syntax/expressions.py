@@ -152,6 +152,8 @@ def call(lower: Lowering, syntax: Syntax, parent: Node, scope: Scope) -> Pending
         del children[1:]
     if arguments.type == "template_string":
         node.kind = "tagged"
+        # A tag such as String.raw sees the escapes as they are written.
+        node.text = repr(lower.data[arguments.start_byte : arguments.end_byte].replace(b"\r\n", b"\n"))
         lower.source.tagged.append(node)
         return iter((children[0], arguments)), node, scope
     lower.source.calls.append(node)

@@ -51,6 +51,8 @@ def _url(values: Values, url: Ref) -> list[str]:
         addresses = [_resolved(address, base) for address in addresses for base in bases]
     stores = values.heap.stores.get(node, ())
     is_moved = values.heap.has_escaped(node) or any(store.key not in {"pathname", "search", "hash"} for store in stores)
+    if stores or node in values.mutations:  # such as `url.searchParams.set(...)`
+        addresses = [f"{address}/{HOLE}" for address in addresses]
     return addresses + [HOLE] * is_moved
 
 
