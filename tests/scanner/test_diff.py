@@ -30,6 +30,14 @@ def test_labelled_updates_are_judged_from_stored_reports(case):
     assert [name for name in case["names"] if name not in added] == []
 
 
+@pytest.mark.parametrize("case", [case for case in UPDATES if "gain/" in case["name"]], ids=lambda case: case["name"])
+def test_labelled_updates_also_widen_in_a_tangled_module(case):
+    def tangled(files):
+        return stored(files | {"hooks/register.ts": files["hooks/register.ts"] + "\nReflect.has({}, 'a')\n"})
+
+    assert diff(tangled(case["before"]), tangled(case["after"])).widens
+
+
 def run(*argv, then=""):
     return mod(f"await $.process.run([{', '.join(argv)}]); {then}; return next(e)")
 

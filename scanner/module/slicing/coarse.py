@@ -10,7 +10,14 @@ from scanner.module.catalogue import EVENTS, selected
 from scanner.module.footprint import Footprint
 from scanner.module.graph import library_name
 from scanner.module.slicing.control import LOOPS, waits_for_a_value
-from scanner.module.slicing.shapes import element_names, is_event_prop, method_names, named_function, written_members
+from scanner.module.slicing.shapes import (
+    element_names,
+    holder_variable,
+    is_event_prop,
+    method_names,
+    named_function,
+    written_members,
+)
 from scanner.module.syntax.nodes import JSX, TARGET, Binding, Node
 from scanner.module.tracing import builtins
 
@@ -19,6 +26,7 @@ DRAWING_CALLS = frozenset(
     | {"theme.set", "clock.now"}
 )
 NEW_ARRAYS = ("map", "flatMap", "filter", "slice", "concat", "split", "toSorted")
+PROMISE_GROUPS = ("Promise.all", "Promise.allSettled", "Promise.any", "Promise.race")
 MAX_WRITES = 8
 BRANCHES = frozenset({"if_statement", "ternary", "binary", "switch_statement", "switch_case", "default", "assign"})
 
@@ -31,6 +39,7 @@ class CoarseSlice:
         self._engine_calls = footprint.calls
         self._queue: list[Node] = []
         self._bindings: set[Binding] = set()
+        self._button_holders: set[Binding] = set()
         self._acting: set[Node] = set()  # functions with effects
         self._newly_acting: list[Node] = []
         self._fillers: dict[Binding, list[Node]] = defaultdict(list)  # see _fills_new_object
@@ -48,6 +57,7 @@ class CoarseSlice:
             literals = (node for node in source.allocations if node.kind == "object")
             for prop in (pair for node in literals for pair in node.kids if is_event_prop(pair)):
                 effects += [prop, *element_names(prop)]
+                self._keep_placements(prop)
         self._hooks = {function for hook in footprint.hooks for function in (hook.function, hook.handler)}
         for hook in footprint.hooks:
             for function in filter(None, (hook.function, hook.handler)):
@@ -68,7 +78,7 @@ class CoarseSlice:
         callee, method = call.callee, call.method
         if call in self._engine_calls:
             return self._engine_calls[call] not in DRAWING_CALLS
-        if method in builtins.PROMISE_METHODS:
+        if method in builtins.PROMISE_METHODS or call.builtin in PROMISE_GROUPS:
             return True  # it decides what follows a failure
         if named_function(callee):
             return False  # it gets one when that function is found to have one
@@ -190,6 +200,17 @@ class CoarseSlice:
         """Keep a function's name, without counting what the function returns."""
         self.whole.add(callee)
         self._surround(callee)
+
+    def _keep_placements(self, prop: Node) -> None:
+        """Keep the conditions under which a button in a variable is shown, as in `[isArmed && button]`."""
+        queue = [prop]
+        for node in queue:
+            binding = holder_variable(node)
+            if binding and binding not in self._button_holders:
+                self._button_holders.add(binding)
+                queue += binding.reads
+                for read in binding.reads:
+                    self._keep(read)
 
     def _need_variable(self, binding: Binding) -> None:
         if binding in self._bindings:
