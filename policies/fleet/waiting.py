@@ -1,6 +1,7 @@
 """Holds hosts' polls open until their bundle changes. A waiting host costs a connection, and no thread or query."""
 
 import asyncio
+import gc
 import logging
 import resource
 from collections import defaultdict, deque
@@ -20,6 +21,7 @@ LOOK_SECONDS = 0.1
 # cannot fill the server with downloads.
 UNHURRIED_PER_LOOK = 50
 HURRIED_AT_ONCE, HURRIED_PAUSE_SECONDS = 100, 0.01
+RUSH_HOSTS, RUSH_SECONDS = 1000, 8
 SPARE_FILES = 500
 
 log = logging.getLogger(__name__)
@@ -109,6 +111,8 @@ class WaitingRoom:
                 hurried[wanted, serial_of(waiter.etag)].append(waiter)
             elif wanted.etag != waiter.etag:
                 self._unhurried.append(waiter)
+        if sum(map(len, hurried.values())) >= RUSH_HOSTS:
+            _postpone_collection()
         for change, waiters in hurried.items():
             # Their answer is made once, here. Each host would otherwise find it missing, and make it on a thread.
             with suppress(Exception):
@@ -117,6 +121,13 @@ class WaitingRoom:
                 _wake(waiter)
                 if count % HURRIED_AT_ONCE == 0:
                     await asyncio.sleep(HURRIED_PAUSE_SECONDS)  # lets other requests in
+
+
+def _postpone_collection() -> None:
+    """With thousands of open requests, one pass of Python's garbage collector stops the process for half a second."""
+    if gc.isenabled():
+        gc.disable()
+        asyncio.get_running_loop().call_later(RUSH_SECONDS, gc.enable)
 
 
 def _wake(waiter: _Waiter) -> bool:
