@@ -212,7 +212,7 @@ def measure(folder, options):
     from policies.bundles import signing
 
     with large_catalog.service_on(folder) as service:
-        node = service.listen("serve")
+        node = service.listen("serve", "--processes", str(options.processes))
         plugins = large_catalog.add_plugins(options.plugins)
         large_catalog.add_groups(options.groups, plugins)
         if options.hosts:
@@ -227,6 +227,7 @@ def main():
     parser.add_argument("--plugins", type=int, default=8000)
     parser.add_argument("--groups", type=int, default=100)
     parser.add_argument("--hosts", type=int, default=10_000)
+    parser.add_argument("--processes", type=int, default=2, help="web processes; compose.yaml has 2")
     parser.add_argument("--no-session", dest="session", action="store_false")
     options = parser.parse_args()
     resource.setrlimit(resource.RLIMIT_NOFILE, resource.getrlimit(resource.RLIMIT_NOFILE)[1:] * 2)

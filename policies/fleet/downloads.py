@@ -2,6 +2,7 @@
 
 import gzip
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from functools import lru_cache
 
 from django.db.models.functions import Length
@@ -22,8 +23,9 @@ Named = tuple[tuple[str, str], ...]
 @lru_cache(maxsize=1024)
 def update(wanted: Wanted, held_serial: int) -> bytes:
     """The signed manifest, with the parts that the bundle of `held_serial` lacks if they are few. Compressed."""
-    new, held = _bundle(wanted), Bundle.objects.filter(serial=held_serial).only("signed").first()
-    changed = [(part, held.parts.get(name, "")) for name, part in new.parts.items()] if held else []
+    new, changed = _bundle(wanted.serial), []
+    with suppress(Bundle.DoesNotExist):
+        changed = [(part, _bundle(held_serial).parts.get(name, "")) for name, part in new.parts.items()]
     attached = _new_parts(tuple(pair for pair in changed if pair[0] != pair[1]))
     notes = {"restored": True} if predates_a_restore(held_serial) else {}
     return gzip.compress(attach(bytes(new.signed), attached, **notes), compresslevel=6, mtime=0)
@@ -31,15 +33,15 @@ def update(wanted: Wanted, held_serial: int) -> bytes:
 
 def requested(wanted: Wanted, hashes: Iterable[str]) -> bytes:
     """Those of the parts that belong to the host's own bundle, as many as fit one answer. Compressed."""
-    permitted = [_under(root) for root in _bundle(wanted).parts.values()]
+    permitted = [_under(root) for root in _bundle(wanted.serial).parts.values()]
     allowed = [part for part in hashes if any(part in tree for tree in permitted)]
     return gzip.compress(attach(b"{}", _texts(allowed, MAX_BYTES_ANSWERED, at_least=1)), compresslevel=1, mtime=0)
 
 
 @lru_cache(maxsize=1024)
-def _bundle(wanted: Wanted) -> Bundle:
-    """Keyed by the ETag too, since a restored database can hand out a row id twice."""
-    return Bundle.objects.only("signed").get(pk=wanted.bundle_id)
+def _bundle(serial: int) -> Bundle:
+    """By serial, since a restored database can hand out a row id twice."""
+    return Bundle.objects.only("signed").get(serial=serial)
 
 
 @lru_cache(maxsize=512)

@@ -20,7 +20,7 @@ LOOK_SECONDS = 0.1
 # A change that takes nothing away, such as an approval, reaches this many hosts at each look. So a wave of approvals
 # cannot fill the server with downloads.
 UNHURRIED_PER_LOOK = 50
-HURRIED_AT_ONCE, HURRIED_PAUSE_SECONDS = 100, 0.01
+HURRIED_AT_ONCE = 100
 RUSH_HOSTS, RUSH_SECONDS = 1000, 8
 SPARE_FILES = 500
 
@@ -120,7 +120,7 @@ class WaitingRoom:
             for count, waiter in enumerate(waiters, start=1):
                 _wake(waiter)
                 if count % HURRIED_AT_ONCE == 0:
-                    await asyncio.sleep(HURRIED_PAUSE_SECONDS)  # lets other requests in
+                    await asyncio.sleep(0)  # lets other requests in
 
 
 def _postpone_collection() -> None:
