@@ -79,6 +79,7 @@ def storm(service, plugins):
     followed, sources = [f"followed-{number}" for number in range(150)], service.folder / "sources"
     service.push("followed", monorepo(followed))
     decide_many(CLI, Review.objects.filter(plugin__name__in=followed), "approve")
+    source_id = Review.objects.get(plugin__name=followed[0]).plugin.source_id
     commit(sources / "followed", {f"{name}/README.md": "Now with a manual." for name in followed})
     update_marketplace(CLI, Marketplace.default(), auto_approve=True)
     large = {f"large-0/docs/{number}.txt": random.randbytes(4000).hex() for number in range(2500)}
@@ -105,7 +106,7 @@ def storm(service, plugins):
         work = [
             pool.submit(seconds, service.api, "reviews/decide/", {"reviews": waiting, "decision": "approve"}),
             pool.submit(seconds, service.cli, "source", "add", str(sources / "large")),
-            pool.submit(seconds, service.cli, "source", "scan", str(sources / "followed")),
+            pool.submit(seconds, service.cli, "source", "scan", str(source_id)),
         ]
         polls = pool.submit(repeat, poll, [[""]] * 100_000, 0.01)
         revocations = repeat(lambda plugin: decide(service, plugin.latest_id, "revoke"), plugins, 1)
