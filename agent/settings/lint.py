@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from typing import Any
 
 from agent.json_values import listed, section
-from agent.protocol.bundle import INSTALL_DIR, Bundle
 from agent.settings.lint_marketplaces import CatalogReader, check_marketplaces, declared_sources, is_remote
 from agent.settings.merge import (
     MAX_SETTINGS_BYTES,
@@ -63,11 +62,6 @@ def lint_values(settings: Settings, read_catalog: CatalogReader = lambda path: N
     """The problems with keys that the client acts on. Quick enough for files that a user wrote."""
     checks = (_types, _plugin_configs, _sec_default, _enabled_plugins, _load_order, _versions, _conflicts)
     return [problem for check in checks for problem in check(settings)] + [*check_marketplaces(settings, read_catalog)]
-
-
-def lint_bundle(bundle: Bundle) -> list[Problem]:
-    """As `lint`, also checking the settings against the catalogs that the bundle carries."""
-    return lint(bundle.settings, lambda path: bundle.files.get(path.removeprefix(f"{INSTALL_DIR}/")))
 
 
 def accepted(document: Settings) -> Settings:

@@ -7,8 +7,9 @@ from hypothesis import strategies as st
 
 from agent.host.overrides import weakenings
 from agent.settings import lint_cli
-from agent.settings.lint import accepted, errors, lint, lint_bundle
+from agent.settings.lint import accepted, errors, lint
 from agent.settings.merge import SEC_DEFAULT, merge
+from tests.agent.linting import lint_bundle
 from tests.agent.stand_in import GUARD, SOURCE, bundle, only, policy, write
 
 GIT = {"source": "git", "url": "https://mods.example.com/corp.git"}

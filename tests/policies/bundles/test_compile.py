@@ -5,7 +5,7 @@ import pytest
 from django.core.management import call_command
 from rest_framework.exceptions import ValidationError
 
-from agent.settings.lint import errors, lint_bundle
+from agent.settings.lint import errors
 from governance.audit.log import CLI
 from governance.errors import Refused
 from marketplace.catalog import listings
@@ -18,6 +18,7 @@ from policies.groups import revisions
 from policies.models import HostGroup
 from scanner.packaging.served_digest import served_digest as digest_of
 from scanner.packaging.tree import File
+from tests.agent.linting import lint_bundle
 from tests.marketplace.repos import FETCH, RUN, make_release, mod_files
 from tests.marketplace.reviewing import approved
 from tests.policies.publishing import GUARD, SEC_DEFAULT, delivered, draft, exception, publish, served_digest
